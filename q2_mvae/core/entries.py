@@ -26,6 +26,7 @@ NOISE_RANGE = (1e-3, 60.0)  # the σ² for which the tables hold
 _REACH = 32  # zeros are tabulated for |θ| up to this
 _STEPS = 512  # per unit of θ for zeros, and per doubling of u for the rest
 _DOUBLINGS = 48
+_SMALL_NOISE = 0.5  # below this, dividing by σ² magnifies m's rounding enough to matter
 
 
 class Terms(NamedTuple):
@@ -50,8 +51,8 @@ class EntryBound:
         logarithmic = np.exp2(np.arange(_DOUBLINGS * _STEPS + 2) / _STEPS) - _REACH - 1
         zero = _solve(even, noise, compute, newton_steps=0)
         edges = _solve(logarithmic, noise, compute, newton_steps=1)
-        # m is interpolated, since g needs it exactly. The rest take their cell's middle.
-        self._mean, self._mean_rise = edges.mean, edges.mean.diff()
+        # m and λ are interpolated, since g needs them exactly. The rest take their cell's middle.
+        self._mean, self._rate = ((column, column.diff()) for column in (edges.mean, edges.rate))
         self._held = _Solution(*((column[1:] + column[:-1]) / 2 for column in edges))
         self._zero_slope, self._zero_weight = -zero.rate, zero.weight
         self._zero_information = zero.information
@@ -67,10 +68,18 @@ class EntryBound:
         place = torch.add(held_theta, x, alpha=self.noise).add_(_REACH + 1)
         place = place.clamp_(1, 2.0**_DOUBLINGS).log2_().mul_(_STEPS)
         held_cell = place.int()
-        mean = self._mean.index_select(0, held_cell)
-        mean.addcmul_(place.frac_(), self._mean_rise.index_select(0, held_cell))
-        # (m - θ)/σ² rather than x - λ, which cancels in float32 when both are large
+        fraction = place.frac_()
+
+        def interpolate(edges: Tensor, rises: Tensor) -> Tensor:
+            start = edges.index_select(0, held_cell)
+            return start.addcmul_(fraction, rises.index_select(0, held_cell))
+
+        # g is both (m - θ)/σ² and x - λ. In float32 the first is the more exact if σ²λ > 1.
+        mean = interpolate(*self._mean)
         held_slope = (mean - held_theta).div_(self.noise)
+        if self.noise < _SMALL_NOISE:
+            rate = interpolate(*self._rate)
+            held_slope = torch.where(rate < 1 / self.noise, x - rate, held_slope)
 
         def fill(for_zeros: Tensor, for_held: Tensor, out: Tensor) -> Tensor:
             looked_up = torch.index_select(for_zeros, 0, cell, out=out)

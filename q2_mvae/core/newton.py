@@ -19,6 +19,7 @@ from .compute import Compute
 from .entries import EntryBound
 
 _BLUR_GROUPS = 17
+_SOLVED = 1e-5  # of the first squared residual. Long runs of conjugate gradients end there.
 _TRUST = 2.0  # a step moves θ by at most this, as a root mean square over the row
 
 
@@ -97,9 +98,11 @@ def newton_step(
 
         change, residual = torch.zeros_like(gradient), gradient
         direction = precondition(residual)
-        progress = _dot(residual, direction)
+        progress = at_start = _dot(residual, direction)
         for remaining in reversed(range(cg_steps)):
             moved = torch.mm(direction, transposed, out=slope)
+            if 1 < remaining < cg_steps - 1 and (progress <= _SOLVED * at_start).all():
+                break
             if remaining:
                 pushed = blocks.total(product(moved.mul_(weight), transposed)) + ridge * direction
                 curvature = _dot(direction, pushed)

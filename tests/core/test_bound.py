@@ -12,7 +12,7 @@ from scipy.integrate import quad
 from studies import CPU
 
 from q2_mvae.core.blocks import Blocks
-from q2_mvae.core.entries import EntryBound, saturated_loss
+from q2_mvae.core.entries import NOISE_RANGE, EntryBound, saturated_loss
 from q2_mvae.core.newton import Gaussian, Regression, newton_step
 
 NOISES = [0.01, 1.0, 10.0]
@@ -34,6 +34,14 @@ def test_tables_match_the_bound_and_its_derivatives(noise):
         found = fast_terms(x, theta, noise)
         np.testing.assert_allclose(found[:2], expected[:2], rtol=4e-3, atol=2e-3)
         np.testing.assert_allclose(found[2], expected[2], rtol=0.025)  # not interpolated
+
+
+@pytest.mark.parametrize("noise", [NOISE_RANGE[0], *NOISES])
+def test_the_slope_is_smooth_enough_for_newton_steps_to_settle(noise):
+    theta = torch.linspace(-1.01, -1, 200)[None]
+    blocks, entries = Blocks(sp.csr_matrix(np.ones((1, 200))), CPU), EntryBound(noise, CPU)
+    slope = blocks.join(lambda block: entries(theta, block).slope)
+    assert slope.diff(n=2).abs().max() < 5e-5
 
 
 @pytest.mark.parametrize("noise", NOISES)
