@@ -9,7 +9,7 @@ from torch import Tensor
 from .blocks import Block
 from .coda_loss import LOSSES
 from .job import Draft, Job
-from .minibatch import Schedule, Trainable, train, with_gradient
+from .minibatch import Schedule, Trainable, centre_first, train, with_gradient
 from .network import encode, fold_centring, forward, to_layers, to_tensors
 from .pointwise import clr, point_draft
 
@@ -37,9 +37,7 @@ def fit_autoencoder(job: Job) -> Draft:
     def block_loss(tensors: Sequence[Tensor], block: Block, rows: Tensor) -> Tensor:
         c = clr(block)
         inputs = windows.unfold(0, n_features, 1).index_select(0, chosen[rows]).add_(c).sub_(centre)
-        factors = forward(
-            inputs, [tensors[0] - tensors[0].mean(0), *tensors[1:_ENCODER_TENSORS]], settings
-        )
+        factors = forward(inputs, tensors[:_ENCODER_TENSORS], settings)
         y = forward(factors, tensors[_ENCODER_TENSORS:], settings)
         y = y - y.mean(1, keepdim=True)
         terms = loss(y.detach(), c)
@@ -49,16 +47,10 @@ def fit_autoencoder(job: Job) -> Draft:
     rate = _RATE * (_FINE_TUNING_SHARE if job.pretrained else 1)
     rates = [rate * min(_HIDDEN / n_features, 1) ** 0.75] + [rate] * (len(start) - 1)
     feature_axes = [0] + [None] * (len(start) - 3) + [1, 0]
-    trained = train(
-        [*map(Trainable, start, rates, feature_axes)],
-        block_loss,
-        job,
-        _SCHEDULE,
-        each_epoch=redraw,
-    )
+    trainables = [*map(Trainable, start, rates, feature_axes)]
+    trained = train(trainables, centre_first, block_loss, job, _SCHEDULE, redraw)
 
-    # Fold the centring of the input and of the output into the first and last layers.
-    trained[0] = trained[0] - trained[0].mean(0)
+    # Fold the centring of the output into the last layer.
     trained[-2:] = [part - part.mean(-1, keepdim=True) for part in trained[-2:]]
     encoder, decoder = fold_centring(trained[:_ENCODER_TENSORS], centre), trained[_ENCODER_TENSORS:]
     factors = encode(job.log_table, encoder, settings)

@@ -11,7 +11,7 @@ from torch import Tensor
 from .blocks import Block, BlockedTable
 from .compute import to_array
 from .job import Job
-from .minibatch import Schedule, Trainable, train
+from .minibatch import Schedule, Trainable, centre_first, train
 from .model import Layer, Parameters
 from .monitor import Monitor
 from .network import deepen, fold_centring, forward, to_layers, to_tensors
@@ -37,15 +37,14 @@ def regress_encoder(job: Job, parameters: Parameters, factors: np.ndarray) -> li
     start = to_tensors(deepen(_ridge_regression(job, targets), settings.encoder_depth), job.compute)
     start[1] += centre @ start[0]
 
-    def block_loss(tensors: Sequence[Tensor], block: Block, rows: Tensor) -> Tensor:
-        layers = [tensors[0] - tensors[0].mean(0), *tensors[1:]]
+    def block_loss(layers: Sequence[Tensor], block: Block, rows: Tensor) -> Tensor:
         predicted = forward(block.dense(block.values.log1p()) - centre, layers, settings)
         return ((predicted - targets[rows]) * weights).square().sum()
 
     rates = [_FIRST_RATE * float(start[0].std())] + [_RATE] * (len(start) - 1)
     job = replace(job, monitor=Monitor(settings.max_epochs))
-    first, *rest = train([*map(Trainable, start, rates)], block_loss, job, _SCHEDULE)
-    return fold_centring([first - first.mean(0), *rest], centre)
+    layers = train([*map(Trainable, start, rates)], centre_first, block_loss, job, _SCHEDULE)
+    return fold_centring(layers, centre)
 
 
 def _with_drawn_samples(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +17,9 @@ _BLOCK_RANK = 40  # keeps blocks about 128 rows tall, as if for a product of thi
 _WARM_UP_STEPS = 20
 _MOMENTUM, _MEMORY = 0.97, 0.99
 
-# The loss summed over a block, given the tensors, the block and its samples' rows in the table.
+# The model's weights, from the tensors that are trained. All blocks of a batch share this work.
+Assemble = Callable[[Sequence[Tensor]], list[Tensor]]
+# The loss summed over a block, given the weights, the block and its samples' rows in the table.
 BlockLoss = Callable[[Sequence[Tensor], Block, Tensor], Tensor]
 
 
@@ -39,15 +41,22 @@ def with_gradient(value: Tensor, inputs: Tensor, gradient: Tensor) -> Tensor:
     return value + (linear - linear.detach())
 
 
+def centre_first(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """A first layer whose weights sum to zero sees only log-ratios."""
+    return [tensors[0] - tensors[0].mean(0), *tensors[1:]]
+
+
 def train(
     trainables: list[Trainable],
+    assemble: Assemble,
     block_loss: BlockLoss,
     job: Job,
     schedule: Schedule,
     each_epoch: Callable[[], None] = lambda: None,
 ) -> list[Tensor]:
-    """Cut the learning rate whenever the loss stalls; the fit has converged at the last stall.
+    """Return the trained weights.
 
+    The learning rate is cut whenever the loss stalls, and the fit has converged at the last stall.
     The tensors are views of one vector, so a step is a few calls however many there are. That is
     faster than torch.optim, whose import alone takes longer than a small fit.
     """
@@ -73,25 +82,16 @@ def train(
     ]
     window = math.ceil(schedule.window_steps / len(batches))
 
-    def loss_and_gradient(rows: Tensor, block: Block) -> tuple[Tensor, Tensor]:
-        with torch.enable_grad():
-            loss = block_loss(tensors, block, rows[block.rows])
-            gradients = torch.autograd.grad(loss, tensors, materialize_grads=True)
-        return loss.detach(), torch.cat([gradient.flatten() for gradient in gradients])
-
     mean, square, steps = torch.zeros_like(flat), torch.zeros_like(flat), 0
     for cut in schedule.rate_cuts:
         monitor.next_stage()
         while monitor.gain(window) > schedule.tolerance:
             if monitor.exhausted:
-                return _finished(tensors, trainables, job)
+                return assemble(_finished(tensors, trainables, job))
             each_epoch()
             losses = []
             for index in job.generator.permutation(len(batches)):
-                blocks, rows = batches[index]
-                (loss, gradient), *rest = blocks.each(partial(loss_and_gradient, rows))
-                for more_loss, more_gradient in rest:
-                    loss, gradient = loss + more_loss, gradient.add_(more_gradient)
+                loss, gradient = batch_gradient(tensors, assemble, block_loss, *batches[index])
                 losses.append(loss)
                 steps += 1
                 gradient.clamp_(-1e15, 1e15)  # its square must stay finite
@@ -102,7 +102,27 @@ def train(
                 flat.addcmul_(mean, scale, value=-length)
             monitor.record(float(torch.stack(losses).double().sum()) / n_samples)
     monitor.converged = True
-    return _finished(tensors, trainables, job)
+    return assemble(_finished(tensors, trainables, job))
+
+
+def batch_gradient(
+    tensors: list[Tensor], assemble: Assemble, block_loss: BlockLoss, blocks: Blocks, rows: Tensor
+) -> tuple[Tensor, Tensor]:
+    """A batch's loss and flat gradient. Blocks are differentiated only as far as the weights."""
+    with torch.enable_grad():
+        weights = assemble(tensors)
+    leaves = [weight.detach().requires_grad_() for weight in weights]
+
+    def loss_and_gradients(block: Block) -> list[Tensor]:
+        with torch.enable_grad():
+            loss = block_loss(leaves, block, rows[block.rows])
+        return [loss.detach(), *torch.autograd.grad(loss, leaves, materialize_grads=True)]
+
+    loss, *slopes = reduce(
+        lambda total, more: [*map(torch.add, total, more)], blocks.each(loss_and_gradients)
+    )
+    gradients = torch.autograd.grad(weights, tensors, slopes, materialize_grads=True)
+    return loss, torch.cat([gradient.flatten() for gradient in gradients])
 
 
 def _finished(tensors: list[Tensor], trainables: list[Trainable], job: Job) -> list[Tensor]:

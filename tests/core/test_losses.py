@@ -12,6 +12,7 @@ from studies import CPU, fit_table, fitted, study, table_of
 from q2_mvae.core import metrics, paper
 from q2_mvae.core.blocks import Blocks
 from q2_mvae.core.coda_loss import LOSSES
+from q2_mvae.core.minibatch import batch_gradient, centre_first
 from q2_mvae.core.recovery import disparity
 from q2_mvae.core.settings import CODA_METHODS
 
@@ -109,7 +110,7 @@ def test_the_multinomial_loss_and_gradient_are_literal():
     logits = CPU.normal(np.random.default_rng(0), *x.shape).requires_grad_()
     reads = x.sum(1, keepdim=True)
     fast = next(
-        Blocks(counts, CPU).each(lambda block: paper.multinomial_loss(logits, block, reads))
+        Blocks(counts, CPU).each(lambda block: paper.multinomial_loss(logits, block, reads, CPU))
     )
     slow = torch.xlogy(x, x / reads).sum() - (x * logits.log_softmax(1)).sum()
     torch.testing.assert_close(fast, slow)
@@ -118,14 +119,40 @@ def test_the_multinomial_loss_and_gradient_are_literal():
     )
 
 
-def test_woodbury_matches_the_dense_gaussian():
-    (residuals, scaled), noise = centred_pair(1), torch.tensor(0.3, dtype=torch.float64)
+def test_the_gaussian_loss_and_gradients_match_the_dense_gaussian():
+    generator = np.random.default_rng(0)
+    shapes = [(6, 9), (6, 3), 9, (9, 3), 3, ()]
+    eta, *inputs = (torch.tensor(generator.uniform(0.2, 2, shape)) for shape in shapes)
+    factors, intercept, loadings, spread, noise = (part.requires_grad_() for part in inputs)
     normal = torch.distributions.MultivariateNormal(
-        0 * scaled[0], scaled.T @ scaled + noise * torch.eye(9)
+        intercept + factors @ loadings.T, loadings * spread @ loadings.T + noise * torch.eye(9)
     )
-    shift = residuals.numel() * math.log(2 * math.pi * paper._LEAST_NOISE) / 2
-    fast = paper.gaussian_loss(residuals, scaled.T, noise, 9)
-    assert fast.item() + shift == pytest.approx(-normal.log_prob(residuals).sum().item())
+    shift = eta.numel() * math.log(2 * math.pi * paper._LEAST_NOISE) / 2
+    fast = paper.gaussian_loss(eta.clone(), paper.Vae(*inputs[1:], []), factors, 9) + shift
+    slow = -normal.log_prob(eta).sum()
+    torch.testing.assert_close(fast, slow)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, inputs) for loss in (fast, slow)))
+
+
+def test_a_batch_has_the_gradient_of_its_whole_loss():
+    counts, generator = study(600, 400).table.counts, np.random.default_rng(0)
+    tensors = [CPU.normal(generator, *shape).requires_grad_() for shape in [(400, 2), (2,)]]
+    blocks, targets = Blocks(counts, CPU), CPU.normal(generator, 600, 2)
+    assert len(list(blocks.each(lambda block: block.rows))) > 1
+
+    def loss(weights, x, rows):
+        return (x.log1p() @ weights[0] + weights[1] - targets[rows]).square().sum()
+
+    fast = batch_gradient(
+        tensors,
+        centre_first,
+        lambda weights, block, rows: loss(weights, block.dense(), rows),
+        blocks,
+        torch.arange(600),
+    )
+    slow = loss(centre_first(tensors), CPU.tensor(counts.toarray()), slice(None))
+    gradient = torch.cat([part.flatten() for part in torch.autograd.grad(slow, tensors)])
+    torch.testing.assert_close(fast, (slow, gradient), rtol=1e-4, atol=0.1)
 
 
 @pytest.mark.parametrize("basis", ["alr", "log"])
