@@ -13,9 +13,8 @@ from q2_mvae.core.table import make_table
 from q2_mvae.report.classification import classify
 
 from .baselines import dense_clr
-from .common import DOCS, fit_model, main, publish, study
+from .common import DOCS, VALIDATION, fit_model, main, publish, study
 
-PAGE = "validation.md"
 MEASURES = ("Jensen–Shannon divergence", "Total variation", "L2 in clr space")
 
 
@@ -54,7 +53,9 @@ def atlas(data, compute):
         plot.set(xlabel="Rank", title=MEASURES[column], xticks=ranks)
     plot.legend(frameon=False)
     figure.savefig(DOCS / "images/atlas.png", dpi=90)
-    publish(PAGE, "atlas", [_relative("atlas-codapca", rank, scores[rank]) for rank in (2, 5, 10)])
+    publish(
+        VALIDATION, "atlas", [_relative("atlas-codapca", rank, scores[rank]) for rank in (2, 5, 10)]
+    )
 
 
 def sparse(data, compute):
@@ -63,7 +64,7 @@ def sparse(data, compute):
         table = study(data, name)[0]
         scores = {method: _held_out(table, compute, method, 10) for method in CODA_METHODS[:3]}
         rows.append(_relative(name, 10, scores))
-    publish(PAGE, "sparse", rows)
+    publish(VALIDATION, "sparse", rows)
 
 
 def arms(_, compute):
@@ -79,7 +80,7 @@ def arms(_, compute):
         plot.set(title=method, xticks=[], yticks=[])
         row[method] = classify(points, arm)["accuracy"]
     figure.savefig(DOCS / "images/arms.png", dpi=90)
-    publish(PAGE, "arms", [row])
+    publish(VALIDATION, "arms", [row])
 
 
 if __name__ == "__main__":

@@ -4,10 +4,12 @@ import argparse
 import re
 import time
 import warnings
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
 from q2_mvae.biom_file import read_biom
 from q2_mvae.core.compute import open_compute
@@ -17,6 +19,7 @@ from q2_mvae.core.simulation import simulate
 from q2_mvae.core.table import positions, select
 
 DOCS = Path(__file__).parents[1] / "docs"
+VALIDATION = "validation.md"
 SCENARIOS = {  # samples, features, rank, depth, skew
     "paper-dense": (1000, 100, 10, 1_000_000, False),
     "paper-sparse": (1000, 200, 10, 100, False),
@@ -83,6 +86,17 @@ def labelled(data, name):
 def fit_model(table, compute, kind="marginal", rank=10, pretrained=None, **settings):
     settings = Settings(kind, rank, **{"min_feature_prevalence": 1} | settings)
     return fit(Inputs(table, pretrained=pretrained), settings, compute)
+
+
+@contextmanager
+def torch_threads(count):
+    """For other methods, which rely on the threads that `open_compute` turns off."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def timed(work, *arguments, **keywords):

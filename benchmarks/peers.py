@@ -1,11 +1,12 @@
 """The methods that users have today. Each returns sample coordinates, in the table's order."""
 
-import contextlib
 import io
+from contextlib import redirect_stderr, redirect_stdout
 
 import numpy as np
-import torch
 from sklearn.utils.extmath import randomized_svd
+
+from .common import torch_threads
 
 
 def clr_pca(table, rank):
@@ -30,11 +31,10 @@ def pln_pca(table, rank, n_threads):
     """With depth offsets, scaled so that distances are those of its fit."""
     from pyPLNmodels import PlnPCA
 
-    torch.set_num_threads(n_threads)
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+    unread = io.StringIO()
+    with torch_threads(n_threads), redirect_stdout(unread), redirect_stderr(unread):
         counts = table.counts.toarray().astype(np.float32)
         model = PlnPCA(counts, rank=rank, compute_offsets_method="logsum").fit()
-    torch.set_num_threads(1)
     loadings = model.components.numpy()
     root = np.linalg.qr(loadings - loadings.mean(0), mode="r")
     return model.latent_mean.numpy() @ root.T

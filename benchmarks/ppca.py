@@ -2,18 +2,20 @@
 
 import numpy as np
 import torch
-from scipy.linalg import helmert
+from torch.nn.functional import pad
+
+from q2_mvae.core.operators import principal
 
 
 class MultinomialPPCA:
     def __init__(self, counts, rank):
         self.counts = torch.tensor(counts.toarray(), dtype=torch.float64)
-        self.basis = torch.tensor(helmert(counts.shape[1]))
-        eta = self.counts.log1p() @ self.basis.T
-        _, scales, axes = torch.linalg.svd(eta - eta.mean(0), full_matrices=False)
-        variances = scales**2 / len(eta)
+        self.normal = torch.full_like(self.counts[0], counts.shape[1] ** -0.5)
+        self.normal[-1] -= 1
+        eta = self._reflect(self.counts.log1p())[:, :-1]
+        variances, axes = principal(torch.cov(eta.T, correction=0))
         noise = variances[rank:].mean()
-        loadings = axes[:rank].T * (variances[:rank] - noise).sqrt()
+        loadings = axes[:, :rank] * (variances[:rank] - noise).sqrt()
         self.start = {"eta": eta, "mean": eta.mean(0), "loadings": loadings, "noise": noise.log()}
         # Rough posterior SDs. In these units, one step size suits every variable.
         unit = (noise / len(eta)).sqrt()
@@ -24,6 +26,15 @@ class MultinomialPPCA:
             "noise": (2 / eta.numel()) ** 0.5,
         }
 
+    def _reflect(self, rows):
+        """Swaps the last axis with the direction of ones, so the other axes are an ILR basis."""
+        return torch.addr(
+            rows, rows @ self.normal, self.normal, alpha=-2 / self.normal.square().sum()
+        )
+
+    def _to_clr(self, rows):
+        return self._reflect(pad(rows, (0, 1)))
+
     def values(self, steps):
         return [self.start[name] + self.units[name] * steps[name] for name in self.start]
 
@@ -32,16 +43,20 @@ class MultinomialPPCA:
         prior = torch.distributions.LowRankMultivariateNormal(
             mean, loadings, noise.exp().expand(len(mean)), validate_args=False
         )
-        return -(self.counts * (eta @ self.basis).log_softmax(1)).sum() - prior.log_prob(eta).sum()
+        return -(self.counts * self._to_clr(eta).log_softmax(1)).sum() - prior.log_prob(eta).sum()
 
     def _origin(self):
-        return {name: torch.zeros_like(value) for name, value in self.start.items()}
+        return {name: value.new_zeros(value.shape) for name, value in self.start.items()}
+
+    def pca_loadings(self):
+        """The start: probabilistic PCA of the centred log(x + 1)."""
+        return self._to_clr(self.start["loadings"].T).T.numpy()
 
     def map_loadings(self, iterations=100):
         """On sparse tables σ² = 0 is an infinite peak, so the search is cut short."""
         steps = {name: value.requires_grad_() for name, value in self._origin().items()}
         optimiser = torch.optim.LBFGS(
-            steps.values(), max_iter=iterations, history_size=10, line_search_fn="strong_wolfe"
+            steps.values(), max_iter=iterations, history_size=5, line_search_fn="strong_wolfe"
         )
 
         def closure():
@@ -50,7 +65,7 @@ class MultinomialPPCA:
             return loss
 
         optimiser.step(closure)
-        return (self.basis.T @ self.values(steps)[2]).detach().numpy()
+        return self._to_clr(self.values(steps)[2].T).T.detach().numpy()
 
     def draws(self, count=200, warm_up=80):
         """Yield z and the clr loadings, with z centred and whitened as in our fits."""
@@ -72,4 +87,4 @@ class MultinomialPPCA:
             z = (eta - mean) @ loadings @ covariance / noise.exp()
             z = (z + torch.randn_like(z) @ torch.linalg.cholesky(covariance).T).numpy()
             root = np.linalg.cholesky(np.cov(z.T, bias=True))
-            yield (z - z.mean(0)) @ np.linalg.inv(root).T, (self.basis.T @ loadings).numpy() @ root
+            yield (z - z.mean(0)) @ np.linalg.inv(root).T, self._to_clr(loadings.T).T.numpy() @ root

@@ -6,7 +6,6 @@ python -m benchmarks.speed DATA
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
@@ -20,7 +19,17 @@ from q2_mvae.core.settings import CODA_METHODS, Scenario
 from q2_mvae.core.simulation import simulate
 
 from . import baselines, peers
-from .common import fit_model, labelled, main, publish, simulated, study, timed, true_loadings
+from .common import (
+    fit_model,
+    labelled,
+    main,
+    publish,
+    simulated,
+    study,
+    timed,
+    torch_threads,
+    true_loadings,
+)
 from .processes import QIIME, measure
 
 PAGE = "performance.md"
@@ -33,14 +42,6 @@ def _seconds(repeats, work, *arguments, **keywords):
 def _artifact(table):
     counts = biom.Table(table.counts.T, table.feature_ids, table.sample_ids)
     return qiime2.Artifact.import_data("FeatureTable[Frequency]", counts)
-
-
-@contextmanager
-def _torch_threads(compute):
-    """Give a baseline every core, as it would have on its own."""
-    torch.set_num_threads(compute.n_threads)
-    yield
-    torch.set_num_threads(1)
 
 
 def _errors(truth, coordinates, loadings):
@@ -82,7 +83,7 @@ def compendium(_, compute):
     result, seconds = timed(
         mvae.actions.fit_vae, table, n_components=128, n_threads=compute.n_threads
     )
-    with _torch_threads(compute):
+    with torch_threads(compute.n_threads):
         product = _seconds(
             15, torch.mm, torch.randn(n, 128), torch.randn(128, d), out=torch.empty(n, d)
         )
@@ -100,7 +101,7 @@ def compendium(_, compute):
 def stochastic(_, compute):
     truth = simulated("skewed-deep")
     ours, seconds = timed(fit_model, truth.table, compute, "stochastic")
-    with _torch_threads(compute):
+    with torch_threads(compute.n_threads):
         plain, plain_seconds = timed(baselines.stochastic_schedule, truth.table.counts, 10)
     rows = [
         {"": "ours", "time": f"{seconds:.1f} s"}

@@ -3,104 +3,23 @@
 python -m benchmarks.vae_paper DATA
 """
 
-from unittest import mock
-
 import numpy as np
-import pandas as pd
 import torch
-from scipy.linalg import orthogonal_procrustes
 from sklearn.decomposition import LatentDirichletAllocation
 
-from q2_mvae.core import evaluation, paper
+from q2_mvae.core import evaluation
 from q2_mvae.core.metrics import nll_per_read
 from q2_mvae.core.projection import project
-from q2_mvae.core.recovery import disparity, loading_errors
+from q2_mvae.core.recovery import disparity
 from q2_mvae.core.settings import OBJECTIVES, Settings
 from q2_mvae.core.table import make_table, select, with_features
 from q2_mvae.report.classification import classify
 
 from . import peers
-from .common import LABELS, fit_model, labelled, main, publish, simulated, study, true_loadings
-from .ppca import MultinomialPPCA
+from .common import LABELS, VALIDATION, fit_model, labelled, main, publish, simulated, study
+from .simulations import dense, hmc, large, sparse
 
-PAGE = "validation.md"
 MOUSE_STUDIES = {"hcc": "cage", "ihh": "mouse"}
-VARIANTS = [(kind, 1, "ilr") for kind in OBJECTIVES]
-VARIANTS += [(kind, depth, "ilr") for kind in OBJECTIVES for depth in (2, 3, 5)]
-VARIANTS += [(kind, 1, basis) for kind in OBJECTIVES[1:] for basis in ("alr", "log")]
-
-
-def _score_variant(truth, compute, kind, depth, basis):
-    with mock.patch.object(paper, "point_draft", wraps=paper.point_draft) as before_rotation:
-        rank = truth.model.parameters.rank
-        model = fit_model(truth.table, compute, kind, rank, encoder_depth=depth, basis=basis).model
-    row = {"fit": kind, "depth": str(depth), "basis": basis}
-    row |= loading_errors(true_loadings(truth, model.feature_ids), model.parameters.loadings)
-    encoded = project(model, truth.table, compute, refine=False).coordinates
-    row["encoder's samples"] = disparity(truth.coordinates, encoded)
-    if before_rotation.called:
-        raw = before_rotation.call_args.args[2]
-        gram = (raw - raw.mean(0)).T @ (raw - raw.mean(0))
-        row["off-diagonal WᵀW"] = float(1 - gram.diagonal().square().sum() / gram.square().sum())
-    return row
-
-
-def _simulation(name, compute, variants_by_seed, with_map=True):
-    rows = []
-    for seed, variants in enumerate(variants_by_seed):
-        truth = simulated(name, seed)
-        rows += [_score_variant(truth, compute, *variant) for variant in variants]
-        if with_map:
-            loadings = MultinomialPPCA(
-                truth.table.counts, truth.model.parameters.rank
-            ).map_loadings()
-            errors = loading_errors(true_loadings(truth, truth.table.feature_ids), loadings)
-            rows.append({"fit": "MAP", "depth": "", "basis": "ilr"} | errors)
-    groups = pd.DataFrame(rows).groupby(["fit", "depth", "basis"], sort=False)
-    publish(PAGE, name, groups.mean().assign(seeds=groups.size().map(str)).reset_index())
-
-
-def dense(_, compute):
-    _simulation("paper-dense", compute, [VARIANTS] * 3)
-
-
-def sparse(_, compute):
-    _simulation("paper-sparse", compute, [VARIANTS] * 3)
-
-
-def large(_, compute):
-    _simulation("paper-large", compute, [VARIANTS[:3]], with_map=False)
-
-
-def hmc(_, compute):
-    truth = simulated("paper-dense")
-    ours = fit_model(truth.table, compute)
-    parameters, aligned = ours.model.parameters, []
-    for z, loadings in MultinomialPPCA(truth.table.counts, parameters.rank).draws():
-        turn = orthogonal_procrustes(z, ours.positions.factors)[0]
-        aligned.append((z @ turn, loadings @ turn))
-    z, loadings = map(np.array, zip(*aligned, strict=True))
-    true, real = true_loadings(truth, ours.model.feature_ids), slice(ours.model.record.real_axes)
-    rows = [
-        {"fit": "HMC, posterior mean"} | loading_errors(true, loadings.mean(0)),
-        {"fit": "marginal"} | loading_errors(true, parameters.loadings),
-    ]
-    publish(PAGE, "hmc", rows)
-    rows = []
-    for name, draws, mean, variance in [
-        ("coordinates", z, ours.positions.factors, ours.positions.variances),
-        ("loadings", loadings, parameters.loadings, parameters.loading_variances),
-    ]:
-        covered = abs(draws - mean) < 1.645 * np.sqrt(variance)
-        ratio = np.median((np.sqrt(variance) / draws.std(0))[:, real])
-        rows.append(
-            {
-                "": name,
-                "our SD / HMC's": ratio,
-                "draws in our 90% interval": covered[..., real].mean(),
-            }
-        )
-    publish(PAGE, "hmc-intervals", rows)
 
 
 def _lda(table):
@@ -137,7 +56,7 @@ def table_1(data, compute):
     for name in MOUSE_STUDIES:
         table, metadata = labelled(data, name)
         rows += _classified(_embeddings(table, table, compute), name, metadata, 5)
-    publish(PAGE, "table-1", rows)
+    publish(VALIDATION, "table-1", rows)
 
 
 def _halves(table, share):
@@ -158,7 +77,7 @@ def table_2(data, compute):
     pretrained = fit_model(training, compute, rank="auto").model
     tuned = fit_model(unseen, compute, rank="auto", pretrained=pretrained).coordinates
     embeddings = [*_embeddings(training, unseen, compute), ("marginal, then fine-tuned", tuned)]
-    publish(PAGE, "table-2", [*rows, *_classified(embeddings, "ihh", metadata, 1)])
+    publish(VALIDATION, "table-2", [*rows, *_classified(embeddings, "ihh", metadata, 1)])
 
 
 def likelihood(data, compute):
@@ -175,7 +94,7 @@ def likelihood(data, compute):
         shares = lda.transform(seen.counts) @ (lda.components_ / lda.components_.sum(1)[:, None])
         scores = nll_per_read(torch.tensor(held_out.counts.toarray()), torch.tensor(shares).log())
         rows.append(row | {"LDA": float(scores.mean())})
-    publish(PAGE, "likelihood", rows)
+    publish(VALIDATION, "likelihood", rows)
 
 
 def proportionality(data, compute):
@@ -186,7 +105,7 @@ def proportionality(data, compute):
         pairs = evaluation.observed_pairs(table)
         row = {kind: pairs.agreement(fit_model(table, compute, kind).model) for kind in OBJECTIVES}
         rows.append({"table": name, **row, "the truth": truth and pairs.agreement(truth)})
-    publish(PAGE, "proportionality", rows)
+    publish(VALIDATION, "proportionality", rows)
 
 
 def studies(data, compute):
@@ -216,7 +135,7 @@ def studies(data, compute):
         }
         for name, row in scores.items()
     ]
-    publish(PAGE, "studies", rows)
+    publish(VALIDATION, "studies", rows)
 
 
 def _thin(table):
