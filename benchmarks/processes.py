@@ -1,22 +1,26 @@
 """Time and peak memory of a whole process."""
 
-import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 QIIME = Path(sys.executable).with_name("qiime")
 
+# A child's peak memory starts at its parent's, so a small process stands between them.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stderr=subprocess.STDOUT, check=True)
+seconds, usage = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+print(seconds, usage.ru_maxrss / 1024, file=sys.stderr)
+"""
+
 
 def measure(*command):
     """Seconds, peak megabytes and the output of a command."""
-    start = time.perf_counter()
-    child = subprocess.Popen(
-        map(str, command), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    )
-    output = child.stdout.read()
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise RuntimeError(output)
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, output
+    launched = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
+    done = subprocess.run(launched, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stdout)
+    seconds, megabytes = map(float, done.stderr.split())
+    return seconds, megabytes, done.stdout
