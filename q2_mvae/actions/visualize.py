@@ -53,11 +53,12 @@ def evaluate(
     n_threads: int = ALL_CORES,
 ) -> None:
     from ..core.compute import open_compute
-    from ..report.comparison import Comparison
+    from ..report.comparison.assemble import write_comparison
+    from ..report.comparison.contest import Contest
 
     if host and not label:
         raise ValueError("host only groups the folds for predicting a label. Name a label too.")
     counts, columns = read_table(table, metadata), read_metadata(metadata)
     with open_compute(device, n_threads) as compute:
-        comparison = Comparison(models, counts, columns, compute, random_seed)
-        tell(comparison.write(Path(output_dir), true_model, label, host))
+        contest = Contest(models, true_model, counts, columns, compute, random_seed)
+        tell(write_comparison(Path(output_dir), contest, label, host))

@@ -9,14 +9,14 @@ from torch import Tensor
 
 from .blocks import Block, Blocks
 from .compute import Compute, to_array
-from .covariates import Metadata
 from .metrics import jensen_shannon, nll_per_read, total_variation
 from .model import Model
-from .projection import project
+from .projection import Projection
 from .recovery import correlation
 from .table import Table, positions, with_features
 
-PREDICTION_SCORES = ("NLL per read", "Jensen-Shannon divergence", "total variation")
+NLL = "NLL per read"
+_SCORES = (NLL, "Jensen-Shannon divergence", "total variation")
 TOP_FEATURES = 300
 LEAST_SHARED_SAMPLES = 20
 _BLOCK_SAMPLES = 4096
@@ -37,12 +37,11 @@ def split_reads(table: Table, generator: np.random.Generator) -> tuple[Table, Ta
 
 
 def prediction_scores(
-    model: Model, seen: Table, held_out: Table, compute: Compute, metadata: Metadata | None = None
-) -> dict[str, float]:
-    """Means over samples, for a low-rank fit to `seen`, over the features of `held_out`."""
-    placed = project(model, seen, compute, metadata)
+    placed: Projection, held_out: Table, compute: Compute
+) -> dict[str, np.ndarray]:
+    """How well each sample's low-rank fit predicts `held_out`, over that table's features."""
     target = held_out.take(positions(placed.table.sample_ids, held_out.sample_ids))
-    columns = compute.tensor(positions(target.feature_ids, model.feature_ids), torch.int64)
+    columns = compute.tensor(positions(target.feature_ids, placed.model.feature_ids), torch.int64)
     decoder = placed.decoder(compute)
 
     def score(block: Block) -> Tensor:
@@ -52,7 +51,7 @@ def prediction_scores(
         return torch.stack([nll_per_read(observed, log_fitted), *scores], 1)
 
     scores = to_array(Blocks(target.counts, compute).join(score))[target.reads > 0]
-    return dict(zip(PREDICTION_SCORES, scores.mean(0).tolist(), strict=True))
+    return dict(zip(_SCORES, scores.T, strict=True))
 
 
 class ObservedPairs(NamedTuple):

@@ -4,16 +4,16 @@ import warnings
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.metrics import f1_score, roc_auc_score
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
-
-from ..core.wording import some
 
 NEIGHBOURS = 5
 FOLDS = 10
 ROUNDS = 5
 _BLOCK_ENTRIES = 2**23
+_DENSE_SHARE = 0.1  # of non-zero entries. Above it, dense products are much the faster.
 
 
 def classify(
@@ -24,35 +24,9 @@ def classify(
     rounds: int = ROUNDS,
 ) -> dict[str, float]:
     """Accuracy, and macro-averaged F1 and one-against-the-rest AUC, over the held-out votes."""
-    classes, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-    folds = min(FOLDS, sizes.max(), FOLDS if hosts is None else len(set(hosts)))
-    if not 2 <= len(classes) <= len(codes) / 2 or folds < 2:
-        raise ValueError(
-            f"The label has the values {some(classes)}. Classifying needs two classes or more, "
-            "with two samples each on average, and two hosts if a host column is named. "
-            "Choose other columns, or put a measurement into bins."
-        )
-    fold_of = np.zeros((rounds, len(codes)), int)
-    splitter = StratifiedKFold if hosts is None else StratifiedGroupKFold
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")
-        for seed in range(rounds):
-            splits = splitter(folds, shuffle=True, random_state=seed).split(codes, codes, hosts)
-            for fold, (_, held_out) in enumerate(splits):
-                fold_of[seed, held_out] = fold
-
-    # Each distance is computed once, for all rounds.
-    votes = np.zeros((rounds, len(codes), len(classes)))
-    one_hot, height = np.eye(len(classes))[codes], max(_BLOCK_ENTRIES // len(codes), 1)
-    for start in range(0, len(codes), height):
-        rows = slice(start, start + height)
-        distances = euclidean_distances(points[rows], points, squared=True)
-        for tally, fold in zip(votes, fold_of, strict=True):
-            allowed = np.where(fold[rows, None] == fold, np.inf, distances)
-            nearest = allowed.argpartition(min(neighbours, len(codes) - 1), 1)[:, :neighbours]
-            counts = np.isfinite(np.take_along_axis(allowed, nearest, 1))
-            tally[rows] = (one_hot[nearest] * counts[..., None]).sum(1)
-
+    classes, codes = np.unique(labels, return_inverse=True)
+    one_hot = np.eye(len(classes))[codes]
+    votes = _votes(points, one_hot, _folds(codes, hosts, rounds), neighbours)
     scores = [
         (
             np.mean(tally.argmax(1) == codes),
@@ -62,3 +36,55 @@ def classify(
         for tally in votes
     ]
     return dict(zip(("accuracy", "F1", "AUC"), np.mean(scores, 0).tolist(), strict=True))
+
+
+def classify_by_chance(
+    points: Any, labels: np.ndarray, hosts: np.ndarray | None
+) -> dict[str, float]:
+    """The mean scores of shuffled labels. If each host has one label, whole hosts swap them."""
+    owners = np.arange(len(labels))
+    if hosts is not None and len(set(zip(hosts, labels, strict=True))) == len(set(hosts)):
+        owners = hosts
+    _, firsts, owner = np.unique(owners, return_index=True, return_inverse=True)
+    generator = np.random.default_rng(0)
+    scores = [
+        classify(points, generator.permutation(labels[firsts])[owner], hosts, rounds=1)
+        for _ in range(ROUNDS)
+    ]
+    return {name: float(np.mean([score[name] for score in scores])) for name in scores[0]}
+
+
+def _folds(codes: np.ndarray, hosts: np.ndarray | None, rounds: int) -> np.ndarray:
+    """Each sample's fold, in each round."""
+    count = min(FOLDS, np.bincount(codes).max(), FOLDS if hosts is None else len(set(hosts)))
+    fold_of = np.zeros((rounds, len(codes)), int)
+    splitter = StratifiedKFold if hosts is None else StratifiedGroupKFold
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        for seed in range(rounds):
+            splits = splitter(count, shuffle=True, random_state=seed).split(codes, codes, hosts)
+            for fold, (_, held_out) in enumerate(splits):
+                fold_of[seed, held_out] = fold
+    return fold_of
+
+
+def _votes(points: Any, one_hot: np.ndarray, fold_of: np.ndarray, neighbours: int) -> np.ndarray:
+    """For each round, sample and class, how many of the nearest in other folds are of that class.
+
+    One search serves all rounds, since it finds enough neighbours to outlast the largest fold.
+    """
+    if sp.issparse(points) and points.nnz > _DENSE_SHARE * np.prod(points.shape):
+        points = points.toarray()
+    n = len(one_hot)
+    enough = min(max(np.bincount(fold).max() for fold in fold_of) + neighbours, n)
+    votes, height = np.zeros((len(fold_of), *one_hot.shape)), max(_BLOCK_ENTRIES // n, 1)
+    for start in range(0, n, height):
+        rows = slice(start, start + height)
+        distances = euclidean_distances(points[rows], points, squared=True)
+        near = distances.argpartition(enough - 1, 1)[:, :enough]
+        near = np.take_along_axis(near, np.take_along_axis(distances, near, 1).argsort(1), 1)
+        for tally, fold in zip(votes, fold_of, strict=True):
+            allowed = fold[near] != fold[rows, None]
+            row, place = np.nonzero(allowed & (allowed.cumsum(1) <= neighbours))
+            np.add.at(tally[rows], row, one_hot[near[row, place]])
+    return votes

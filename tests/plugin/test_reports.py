@@ -6,11 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from artifacts import counts, exported, fit, run, verdict
-from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
-from sklearn.neighbors import KNeighborsClassifier
 from studies import redraw, study
-
-from q2_mvae.report.classification import classify
 
 MARKUP = "</script><img src=x onerror=alert(1)><b>"
 
@@ -105,49 +101,10 @@ def test_summarize_refuses_another_models_coordinates():
         run("summarize", fit().model, other.coordinates)
 
 
-@pytest.fixture(scope="module")
-def comparison():
-    simulated = run("simulate", n_samples=120, n_features=80, depth=3000)
-    frame = simulated.table.view(pd.DataFrame)
-    old, new = (make.table(part, part.index, part.columns) for part in (frame[60:], frame[:60]))
-    models = [run("fit_vae", old).model, run("fit_coda_pca", old, method="clr-pca").model]
-    sides = np.where(study(120).factors[:60, 0] > 0, "left", "right")
-    metadata = make.metadata(frame.index[:60], side=sides, cage=list("abcdef") * 10)
-    return run(
-        "evaluate", models, new, simulated.true_model, metadata, "side", "cage"
-    ).visualization
-
-
-def test_evaluate_ranks_models_as_the_truth_does(comparison, tmp_path):
-    assert "No model was fitted to any of these" in verdict(comparison, tmp_path)
-    scores = {path.stem: pd.read_csv(path, sep="\t") for path in tmp_path.glob("*.tsv")}
-    assert scores["recovery"]["subspace distance"].is_monotonic_increasing
-    assert scores["prediction"]["NLL per read"].is_monotonic_increasing
-    assert scores["proportionality"]["r"][0] > 0.5
-    accuracy = scores["classification"].set_index("model")["accuracy"]
-    assert len(accuracy) == 4 and accuracy.iloc[0] > max(accuracy["raw counts"], 0.8)
-
-
-def test_the_comparison_draws_offline(browser, comparison, tmp_path):
-    assert drawn_plots(browser, comparison, tmp_path) == 1
-
-
-@pytest.mark.parametrize(
-    ("parameters", "message"),
-    [
-        ({"label": "nope"}, "no column 'nope'"),
-        ({"host": "site"}, "Name a label"),
-        ({"label": "one"}, "two classes"),
-    ],
-)
-def test_evaluate_refuses_unusable_columns(parameters, message):
-    with pytest.raises(ValueError, match=message):
-        run("evaluate", [fit().model], make.table(), metadata=make.metadata(one="a"), **parameters)
-
-
-def test_classification_matches_scikit_learn():
-    points, hosts = study().factors, np.arange(60) // 3
-    labels = np.digitize(points[:, 0] + np.random.default_rng(0).normal(size=60), [-0.5, 0.5])
-    folds = StratifiedGroupKFold(10, shuffle=True, random_state=0)
-    predicted = cross_val_predict(KNeighborsClassifier(5), points, labels, groups=hosts, cv=folds)
-    assert classify(points, labels, hosts, rounds=1)["accuracy"] == np.mean(predicted == labels)
+def test_the_comparison_draws_offline_and_text_stays_text(browser, tmp_path):
+    metadata = make.metadata(**{MARKUP: [MARKUP, "b"] * 30})
+    model = run("fit_vae", make.table(), metadata=metadata, covariates=[MARKUP]).model
+    page = run("evaluate", [model, fit().model], make.table(), None, metadata, MARKUP).visualization
+    assert drawn_plots(browser, page, tmp_path) == 1
+    assert browser.find_elements("css selector", "img") == []
+    assert browser.find_element("css selector", ".legendtext").text.endswith(MARKUP)

@@ -1,0 +1,1 @@
+"""The page of `evaluate`, with a module for each of its sections."""

@@ -1,0 +1,54 @@
+"""Put the sections on a page, under a verdict."""
+
+from pathlib import Path
+
+from ...core.table import require_shared_features
+from ...core.wording import counted, percent, some
+from ..page import Finding, write_page
+from .contest import Contest
+from .labels import predict_label
+from .loadings import agree_with_pairs, recover_truth
+from .reads import predict_reads
+
+_LEAST_COVERAGE = 0.5
+
+
+def write_comparison(
+    folder: Path, contest: Contest, label: str | None, host: str | None
+) -> list[str]:
+    """Returns the warnings that the page holds."""
+    for model in contest.models:
+        require_shared_features(contest.table, model.feature_ids)
+    if len(contest.common.feature_ids) < 2 or not contest.common.counts.nnz:
+        raise ValueError("The models share too few features with reads. Evaluate them one by one.")
+    # These two can refuse their input, so they go before the slow work.
+    recovery = [recover_truth(contest, contest.truth)] if contest.truth else []
+    classification = [predict_label(contest, label, host)] if label else []
+    parts = [predict_reads(contest), agree_with_pairs(contest), *classification, *recovery]
+
+    verdict = [*_overlap(contest), *(item for part in parts for item in part.findings)]
+    verdict.append(_coverage(contest))
+    samples = counted(len(contest.table.sample_ids), "sample")
+    title = f"{counted(len(contest.models), 'model')} on {samples}"
+    write_page(folder, title, verdict, [part.section for part in parts])
+    return [f"{item.headline} {item.detail}".strip() for item in verdict if item.needs_attention]
+
+
+def _overlap(contest: Contest) -> list[Finding]:
+    return [
+        Finding(
+            f"Model {name} was fitted to {counted(len(seen), 'sample')} with IDs in this table "
+            f"({some(seen)}), so its scores are flattered.",
+            needs_attention=True,
+        )
+        for name, seen in contest.trained_on.items()
+    ] or [Finding("No model was fitted to any of these samples.")]
+
+
+def _coverage(contest: Contest) -> Finding:
+    share = contest.common.reads.sum() / contest.table.reads.sum()
+    return Finding(
+        f"The scores cover {counted(len(contest.common.feature_ids), 'feature')} that every model "
+        f"knows, which make up {percent(share)} of the table.",
+        needs_attention=share < _LEAST_COVERAGE,
+    )

@@ -1,0 +1,72 @@
+"""What the sections share: the models and table under comparison, and the form of a result."""
+
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...core.compute import Compute
+from ...core.covariates import Metadata
+from ...core.model import Model
+from ...core.projection import Projection, project
+from ...core.table import Table, with_features
+from ..page import Finding, Section
+
+
+class Part(NamedTuple):
+    section: Section
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class Contest:
+    models: list[Model]
+    truth: Model | None
+    table: Table
+    metadata: Metadata
+    compute: Compute
+    random_seed: int
+
+    @cached_property
+    def named(self) -> dict[str, Model]:
+        return {f"{i}: {_describe(model)}": model for i, model in enumerate(self.models, 1)}
+
+    @cached_property
+    def common(self) -> Table:
+        """The table over the features that every model knows."""
+        return with_features(self.table, common_features(self.models))
+
+    @cached_property
+    def trained_on(self) -> dict[str, list[str]]:
+        """For each model that was fitted to some of the table's samples, their IDs."""
+        ids = self.table.sample_ids
+        return {name: seen for name, m in self.named.items() if (seen := m.trained_on(ids))}
+
+    @property
+    def ranks(self) -> list[int]:
+        return sorted({model.parameters.rank for model in self.models})
+
+    def project(self, model: Model, table: Table) -> Projection:
+        return project(model, table, self.compute, self.metadata)
+
+
+def common_features(models: list[Model]) -> np.ndarray:
+    return reduce(np.intersect1d, (model.feature_ids for model in models))
+
+
+def score_section(
+    title: str, text: str, scores: dict[str, dict[str, float]], file: str, *figures: dict[str, Any]
+) -> Section:
+    frame = pd.DataFrame([{"model": name, **row} for name, row in scores.items()])
+    return Section(title, text, frame, [*figures], downloads={file: frame})
+
+
+def _describe(model: Model) -> str:
+    settings = model.settings
+    return (
+        f"{settings.kind}, rank {model.parameters.rank}"
+        + f", encoder depth {settings.encoder_depth}" * (settings.encoder_depth > 1)
+        + f", adjusted for {' and '.join(settings.covariates)}" * bool(settings.covariates)
+    )

@@ -1,0 +1,65 @@
+"""How well each model predicts the table's reads."""
+
+import numpy as np
+
+from ...core import evaluation
+from ...core.table import holds_proportions, with_features
+from ...core.wording import counted, some
+from ..page import Finding
+from .contest import Contest, Part, score_section
+
+_STANDARD_ERRORS = 2
+
+
+def predict_reads(contest: Contest) -> Part:
+    table, features = contest.table, contest.common.feature_ids
+    can_split = not holds_proportions(table)
+    if can_split:
+        seen, rest = evaluation.split_reads(table, np.random.default_rng(contest.random_seed))
+        method = "Each sample is projected from half its reads, and scored on the other half."
+    else:
+        seen = rest = table
+        method = (
+            "Proportions cannot be split, so each sample is scored against its own fit. "
+            "That favours the model with more axes."
+        )
+
+    # All models are scored on the same samples, or a narrow one could skip the hard ones.
+    held_out = with_features(rest, features)
+    scored = (held_out.reads > 0) & (with_features(seen, features).reads > 0)
+    if not scored.any():
+        raise ValueError(
+            "No sample has enough reads in the models' features to be split in two and scored. "
+            "Give a table of deeper samples."
+        )
+    seen, held_out = (half.take(np.flatnonzero(scored)) for half in (seen, held_out))
+    scores = {
+        name: evaluation.prediction_scores(contest.project(model, seen), held_out, contest.compute)
+        for name, model in contest.named.items()
+    }
+
+    findings = []
+    if can_split and len(scores) > 1 and scored.sum() > 1 and not contest.trained_on:
+        findings.append(_lead({name: row[evaluation.NLL] for name, row in scores.items()}))
+    if len(skipped := table.sample_ids[~scored]):
+        headline = f"Prediction leaves out {counted(len(skipped), 'sample')}: {some(skipped)}."
+        reason = "Too little of each is in the features that every model knows."
+        findings.append(Finding(headline, reason, needs_attention=True))
+    text = f"Lower is better. {method} These measures reward fitting the most abundant features."
+    if any(model.settings.kind == "marginal" for model in contest.models):
+        text += " The marginal objective weighs rare ones too, so it is expected to trail."
+    means = {name: {k: v.mean() for k, v in row.items()} for name, row in scores.items()}
+    return Part(score_section("Prediction", text, means, "prediction.tsv"), findings)
+
+
+def _lead(losses: dict[str, np.ndarray]) -> Finding:
+    """Compare the best two models, sample by sample."""
+    best, second, *_ = sorted(losses, key=lambda name: losses[name].mean())
+    gaps = losses[second] - losses[best]
+    error = gaps.std(ddof=1) / len(gaps) ** 0.5
+    gap = f"{gaps.mean():.2g} per read, with a standard error of {error:.2g} over the samples."
+    if gaps.mean() <= _STANDARD_ERRORS * error:
+        return Finding(
+            "No model predicts the reads clearly best.", f"The two lowest NLLs differ by {gap}"
+        )
+    return Finding(f"Model {best} has the lowest held-out NLL.", f"It leads the next by {gap}")

@@ -1,0 +1,155 @@
+import html
+from functools import cache
+from typing import NamedTuple
+
+import artifacts as make
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from artifacts import counts, fit, run, verdict
+from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
+from studies import redraw, study
+
+from q2_mvae.report.classification import classify, classify_by_chance
+
+
+class Report(NamedTuple):
+    verdict: str
+    page: str
+    scores: dict
+
+
+@pytest.fixture
+def evaluate(tmp_path_factory):
+    def read(*inputs, **parameters):
+        folder = tmp_path_factory.mktemp("report")
+        found = verdict(run("evaluate", *inputs, **parameters).visualization, folder)
+        page = (folder / "index.html").read_text(encoding="utf-8")
+        scores = {
+            path.stem: pd.read_csv(path, sep="\t", index_col=0) for path in folder.glob("*.tsv")
+        }
+        return Report(html.unescape(found), html.unescape(page), scores)
+
+    return read
+
+
+def unseen(values=None):
+    """New samples from the study that `fit` and `rival` were fitted to."""
+    values = redraw(study()).counts.toarray() if values is None else values
+    return make.table(values, [f"new{i:02}" for i in range(len(values))])
+
+
+@cache
+def rival(rank=3, features=80):
+    table = make.table(counts()[:, :features])
+    return run("fit_coda_pca", table, method="clr-pca", n_components=rank).model
+
+
+def test_models_rank_as_the_truth_does(evaluate):
+    simulated = run("simulate", n_samples=120, n_features=80, depth=3000)
+    frame = simulated.table.view(pd.DataFrame)
+    old, new = (make.table(part, part.index, part.columns) for part in (frame[60:], frame[:60]))
+    models = [run("fit_vae", old).model, run("fit_coda_pca", old, method="clr-pca").model]
+    sides = np.where(study(120).factors[:60, 0] > 0, "left", "right")
+    metadata = make.metadata(frame.index[:60], side=sides, cage=list("abcdef") * 10)
+    found, _, scores = evaluate(models, new, simulated.true_model, metadata, "side", "cage")
+
+    assert "No model was fitted to any of these" in found and "attention" not in found
+    assert "Model 1: marginal, rank 3 has the lowest held-out NLL" in found
+    assert scores["recovery"]["subspace distance"].is_monotonic_increasing
+    assert scores["prediction"]["NLL per read"].is_monotonic_increasing
+    assert scores["proportionality"]["r"][["1: marginal, rank 3", "the true model"]].min() > 0.5
+    ours, *_, raw, chance = scores["classification"]["accuracy"]
+    assert ours > max(raw, 0.8) and chance < 0.65
+
+
+def test_no_winner_is_named_without_a_fair_lead(evaluate):
+    on_training = evaluate([fit().model, rival()], make.table()).verdict
+    assert "fitted to 60 samples" in on_training and "NLL" not in on_training
+    assert "No model predicts the reads clearly best" in evaluate([rival()] * 2, unseen()).verdict
+    shares = counts() / counts().sum(1, keepdims=True)
+    assert "NLL" not in evaluate([rival(), rival(10)], unseen(shares)).verdict
+
+
+def test_all_models_are_scored_on_the_same_samples(evaluate):
+    models, values = [fit().model, rival(features=20)], counts() + 2
+    values[55:, :20] = 0
+    found, without = (evaluate(models, unseen(part)) for part in (values, values[:55]))
+    assert "Prediction leaves out 5 samples: 'new55'" in found.verdict
+    pd.testing.assert_frame_equal(found.scores["prediction"], without.scores["prediction"])
+
+
+def test_a_table_too_shallow_to_split_is_refused():
+    with pytest.raises(ValueError, match="deeper samples"):
+        run("evaluate", [fit().model], unseen(np.eye(60, 80)))
+
+
+def test_a_handful_of_pairs_gives_no_correlation(evaluate):
+    found = evaluate([fit().model], unseen(counts()[:, np.argsort(-counts().sum(0))[:4]]))
+    assert "proportionality" not in found.scores and "the table has 6." in found.page
+
+
+def test_the_truth_of_another_simulation_is_noticed(evaluate):
+    other = run("simulate", n_samples=60, n_features=80, random_seed=5).true_model
+    assert "No model comes near the true axes" in evaluate([fit().model], unseen(), other).verdict
+
+
+def test_classes_that_cannot_be_learned_are_left_out_and_named(evaluate):
+    sites = make.metadata().get_column("site").to_series().to_numpy()
+    columns = {"odd": ["x", "y", "z", *sites[3:]], "blank": [np.nan] * 3 + [*sites[3:]]}
+    odd, blank = (
+        evaluate([fit().model], make.table(), None, make.metadata(**columns), name)
+        for name in columns
+    )
+    assert "leaves out 3 classes with under 4 samples: 'x', 'y', 'z'" in odd.verdict
+    pd.testing.assert_frame_equal(odd.scores["classification"], blank.scores["classification"])
+
+
+def test_each_rank_has_its_baseline_and_a_covariate_label_is_flagged(evaluate):
+    metadata = make.metadata()
+    adjusted = run("fit_vae", make.table(), n_components=2, metadata=metadata, covariates=["site"])
+    found = evaluate([adjusted.model, rival()], make.table(), None, metadata, "site")
+    assert "1: marginal, rank 2, adjusted for site is not meant to predict site" in found.verdict
+    assert len(found.scores["classification"].filter(like="clr-PCA of this table", axis=0)) == 2
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"label": "nope"}, "no column 'nope'"),
+        ({"host": "site"}, "Name a label"),
+        ({"label": "one"}, "two classes with at least 4 samples"),
+        ({"label": "age"}, "'0', '1', .* into bins"),
+        ({"label": "site", "host": "site"}, "2 values of 'site'.* another host"),
+        ({"label": "site", "host": "rare"}, "'rare' has a value for 2 samples"),
+    ],
+)
+def test_unusable_columns_are_refused(parameters, message):
+    metadata = make.metadata(one="a", age=np.arange(60.0) // 2, rare=["a", "b"] + [np.nan] * 58)
+    with pytest.raises(ValueError, match=message):
+        run("evaluate", [fit().model], make.table(), metadata=metadata, **parameters)
+
+
+@pytest.mark.parametrize("empty_columns", [None, 0, 100])
+def test_classification_matches_scikit_learn(empty_columns):
+    points, hosts = study().factors, np.arange(60) // 3
+    labels = np.digitize(points[:, 0] + np.random.default_rng(0).normal(size=60), [-0.5, 0.5])
+    folds = [StratifiedGroupKFold(10, shuffle=True, random_state=seed) for seed in range(3)]
+    predicted = [
+        cross_val_predict(KNeighborsClassifier(5), points, labels, groups=hosts, cv=cv)
+        for cv in folds
+    ]
+    if empty_columns is not None:
+        points = sp.csr_matrix(np.pad(points, [(0, 0), (0, empty_columns)]))
+    accuracy = classify(points, labels, hosts, rounds=3)["accuracy"]
+    assert accuracy == pytest.approx(np.mean(predicted == labels))
+
+
+def test_chance_finds_nothing_where_the_true_labels_are_perfectly_apart():
+    hosts = np.arange(400) // 10
+    labels, points = hosts % 2, np.random.default_rng(0).normal(size=(400, 2)) / 100
+    points[:, 0] += hosts // 2 + 100 * labels
+    assert classify(points, labels, hosts)["AUC"] == 1
+    assert classify_by_chance(points, labels, hosts)["AUC"] == pytest.approx(0.5, abs=0.15)
