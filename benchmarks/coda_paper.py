@@ -18,14 +18,14 @@ from .common import DOCS, VALIDATION, fit_model, main, publish, study
 MEASURES = ("Jensen–Shannon divergence", "Total variation", "L2 in clr space")
 
 
-def _held_out(table, compute, method, rank):
+def _held_out(table, compute, method, rank, refine=True):
     """Means over 5 splits, each with a tenth of the samples held out."""
     scores = []
     for split in range(5):
         order = np.random.default_rng(split).permutation(len(table.sample_ids))
         held_out, training = map(table.take, np.split(order, [len(order) // 10]))
         model = fit_model(training, compute, method, rank, min_feature_prevalence=2).model
-        placed = project(model, held_out, compute)
+        placed = project(model, held_out, compute, refine=refine)
         y, counts = placed.decoder(compute)(slice(None)), placed.table.counts
         observed = compute.tensor(counts.toarray())
         errors = [measure(observed, y.softmax(1)) for measure in (jensen_shannon, total_variation)]
@@ -53,9 +53,11 @@ def atlas(data, compute):
         plot.set(xlabel="Rank", title=MEASURES[column], xticks=ranks)
     plot.legend(frameon=False)
     figure.savefig(DOCS / "images/atlas.png", dpi=90)
-    publish(
-        VALIDATION, "atlas", [_relative("atlas-codapca", rank, scores[rank]) for rank in (2, 5, 10)]
-    )
+    rows = []
+    for rank in (2, 5, 10):
+        unsolved = {"coda-pca, encoder alone": _held_out(table, compute, "coda-pca", rank, False)}
+        rows.append(_relative("atlas-codapca", rank, scores[rank] | unsolved))
+    publish(VALIDATION, "atlas", rows)
 
 
 def sparse(data, compute):
@@ -73,14 +75,19 @@ def arms(_, compute):
         [(1 - along) / 20 + along * end for end in np.where(np.eye(20), 1 - 19e-4, 1e-4)]
     )
     table = make_table(parts, [f"{i:04}" for i in range(2000)], [f"{j:02}" for j in range(20)])
-    figure, row = Figure((12, 2.7), layout="constrained"), {}
+    figure, rows = Figure((12, 2.7), layout="constrained"), []
     for method, plot in zip(CODA_METHODS, figure.subplots(1, 5), strict=True):
-        points = fit_model(table, compute, method, 2).coordinates
-        plot.scatter(*points.T, s=2, c=arm, cmap="tab20")
+        maps = [
+            fit_model(table, compute, method, 2, random_seed=seed).coordinates for seed in range(5)
+        ]
+        plot.scatter(*maps[0].T, s=2, c=arm, cmap="tab20")
         plot.set(title=method, xticks=[], yticks=[])
-        row[method] = classify(points, arm)["accuracy"]
+        scores = [classify(points, arm)["accuracy"] for points in maps]
+        rows.append(
+            {"method": method, "mean": np.mean(scores), "worst": min(scores), "best": max(scores)}
+        )
     figure.savefig(DOCS / "images/arms.png", dpi=90)
-    publish(VALIDATION, "arms", [row])
+    publish(VALIDATION, "arms", rows)
 
 
 if __name__ == "__main__":

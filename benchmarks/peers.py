@@ -6,15 +6,22 @@ from contextlib import redirect_stderr, redirect_stdout
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
+from q2_mvae.core.table import with_features
+
 from .common import torch_threads
 
 
-def clr_pca(table, rank):
-    """With a pseudocount of 1."""
-    logs = np.log1p(table.counts.toarray())
-    logs -= logs.mean(1, keepdims=True)
-    left, scales, _ = randomized_svd(logs - logs.mean(0), rank, random_state=0)
-    return left * scales
+def clr_pca(table, rank, training=None):
+    """With a pseudocount of 1, on the axes of `training` if it is given."""
+
+    def clr(source):
+        logs = np.log1p(source.counts.toarray())
+        return logs - logs.mean(1, keepdims=True)
+
+    known = clr(training or table)
+    logs = clr(with_features(table, training.feature_ids)) if training else known
+    axes = randomized_svd(known - known.mean(0), rank, random_state=0)[2]
+    return (logs - known.mean(0)) @ axes.T
 
 
 def rpca(table, rank):
