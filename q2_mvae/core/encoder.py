@@ -14,7 +14,7 @@ from .job import Job
 from .minibatch import Schedule, Trainable, centre_first, train
 from .model import Layer, Parameters
 from .monitor import Monitor
-from .network import deepen, fold_centring, forward, to_layers, to_tensors
+from .network import deepen, fold_centring, forward, rate_share, to_layers, to_tensors
 from .operators import elementwise, orthonormal
 from .simulation import draw_counts
 
@@ -41,7 +41,8 @@ def regress_encoder(job: Job, parameters: Parameters, factors: np.ndarray) -> li
         predicted = forward(block.dense(block.values.log1p()) - centre, layers, settings)
         return ((predicted - targets[rows]) * weights).square().sum()
 
-    rates = [_FIRST_RATE * float(start[0].std())] + [_RATE] * (len(start) - 1)
+    rates = [_FIRST_RATE * float(start[0].std())]
+    rates += [_RATE * rate_share(parameters.rank)] * (len(start) - 1)
     job = replace(job, monitor=Monitor(settings.max_epochs))
     layers = train([*map(Trainable, start, rates)], centre_first, block_loss, job, _SCHEDULE)
     return fold_centring(layers, centre)

@@ -13,6 +13,7 @@ from .operators import Operator
 from .settings import Settings
 
 _LINEAR_SHIFT = 3.0  # softplus(h + 3) - 3 is close to h for h of unit variance
+_NARROW_RANK = 10
 
 
 def forward(inputs: Tensor, tensors: Sequence[Tensor], settings: Settings) -> Tensor:
@@ -55,6 +56,15 @@ def deepen(linear: Layer, depth: int) -> list[Layer]:
     identity, shift = np.eye(len(linear.bias)), np.full_like(linear.bias, _LINEAR_SHIFT)
     middle = [Layer(identity, 0 * shift)] * (depth - 2)
     return [Layer(linear.weight, linear.bias + shift), *middle, Layer(identity, -shift)]
+
+
+def rate_share(rank: int) -> float:
+    """Adam moves every weight about equally far, so a sum over more axes needs a lower rate.
+
+    The sum grows by this share's inverse when its terms have one sign, as after a softplus, and by
+    the root of that when they do not.
+    """
+    return min(_NARROW_RANK / rank, 1)
 
 
 class Decoder:

@@ -12,7 +12,7 @@ from .compute import Compute
 from .job import Draft, Job
 from .minibatch import Schedule, Trainable, train, with_gradient
 from .model import Layer
-from .network import deepen, encode, fold_centring, forward, to_layers, to_tensors
+from .network import deepen, encode, fold_centring, forward, rate_share, to_layers, to_tensors
 from .operators import Subspace
 from .pointwise import point_draft
 
@@ -165,10 +165,10 @@ def _train(
         return loss(vae, block, forward(logged.sub_(centre), vae.encoder, settings), rows)
 
     pace *= _FINE_TUNING_SHARE if job.pretrained else 1
+    hidden_rate = pace * rate_share(job.rank) * _HIDDEN_RATE
+    pace *= math.sqrt(rate_share(job.rank))
     rates = [pace * _DECODER_RATE] * 2 + [_DECODER_RATE] * 2
-    rates += [pace * _ENCODER_RATE * float(start[4].std())] + [pace * _HIDDEN_RATE] * (
-        len(start) - 5
-    )
+    rates += [pace * _ENCODER_RATE * float(start[4].std())] + [hidden_rate] * (len(start) - 5)
     feature_axes = [0, 0, None, None, 0] + [None] * (len(start) - 5)
     trainables = [*map(Trainable, start, rates, feature_axes)]
     vae = Vae.of(train(trainables, assemble, block_loss, job, _SCHEDULE, each_epoch))

@@ -115,6 +115,18 @@ def test_encoders_have_the_depth_asked_for(kind):
     assert disparity(guessed.coordinates, fitted(kind).coordinates) < 0.3
 
 
+@pytest.mark.parametrize("kind", ["marginal", "stochastic"])
+def test_depth_does_not_spoil_an_encoder_of_many_axes(kind):
+    truth = study(600, 300, 60, 5000)
+
+    def error(depth):
+        model = fit_table(truth.table, kind, 60, encoder_depth=depth).model
+        guessed = project(model, truth.table, CPU, refine=False)
+        return disparity(guessed.coordinates, truth.coordinates)
+
+    assert error(5) < 1.12 * error(1)
+
+
 @every_kind
 def test_running_out_of_epochs_is_recorded(kind):
     model = fit_table(study().table, kind, max_epochs=1).model
