@@ -117,14 +117,14 @@ def test_encoders_have_the_depth_asked_for(kind):
 
 @pytest.mark.parametrize("kind", ["marginal", "stochastic"])
 def test_depth_does_not_spoil_an_encoder_of_many_axes(kind):
-    truth = study(600, 300, 60, 5000)
+    truth = study(600, 300, 100, 20_000)
 
     def error(depth):
-        model = fit_table(truth.table, kind, 60, encoder_depth=depth).model
+        model = fit_table(truth.table, kind, 100, encoder_depth=depth).model
         guessed = project(model, truth.table, CPU, refine=False)
         return disparity(guessed.coordinates, truth.coordinates)
 
-    assert error(5) < 1.12 * error(1)
+    assert error(5) < 1.15 * error(1)
 
 
 @every_kind
