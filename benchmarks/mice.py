@@ -1,5 +1,7 @@
 """The VAE paper's experiments on its two mouse studies."""
 
+from itertools import product
+
 import numpy as np
 import torch
 from sklearn.decomposition import LatentDirichletAllocation
@@ -15,33 +17,33 @@ from . import peers
 from .common import LABELS, VALIDATION, fit_model, labelled, publish, simulated, study
 
 MOUSE_STUDIES = {"hcc": "cage", "ihh": "mouse"}
+RANKS = (10, 128)  # the second is the paper's
 
 
-def _lda(table):
-    return LatentDirichletAllocation(n_components=10, random_state=0, max_iter=30).fit(table.counts)
+def _lda(table, rank):
+    return LatentDirichletAllocation(rank, random_state=0, max_iter=30).fit(table.counts)
 
 
-def _by_objective(training, table, compute):
+def _by_objective(training, table, compute, rank):
     for kind in OBJECTIVES:
-        model = fit_model(training, compute, kind).model
+        model = fit_model(training, compute, kind, rank).model
         yield kind, project(model, table, compute)
         if kind == "stochastic":
             yield "stochastic, encoder alone", project(model, table, compute, refine=False)
 
 
-def _embeddings(training, table, compute):
+def _embeddings(training, table, compute, ranks=RANKS[:1]):
     """The table's samples under each method, fitted to `training`."""
     chosen = fit_model(training, compute, rank="auto").model
     rank = chosen.parameters.rank
     yield f"marginal, rank auto ({rank})", project(chosen, table, compute).coordinates
     yield f"clr-PCA, rank {rank}", peers.clr_pca(table, rank, training)
-    for name, placed in _by_objective(training, table, compute):
-        yield f"{name}, rank 10", placed.coordinates
-    yield "clr-PCA, rank 10", peers.clr_pca(table, 10, training)
-    yield (
-        "LDA, rank 10",
-        _lda(training).transform(with_features(table, training.feature_ids).counts),
-    )
+    counts = with_features(table, training.feature_ids).counts
+    for rank in ranks:
+        for name, placed in _by_objective(training, table, compute, rank):
+            yield f"{name}, rank {rank}", placed.coordinates
+        yield f"clr-PCA, rank {rank}", peers.clr_pca(table, rank, training)
+        yield f"LDA, rank {rank}", _lda(training, rank).transform(counts)
     yield "raw counts", table.counts
 
 
@@ -59,7 +61,7 @@ def table_1(data, compute):
     rows = []
     for name in MOUSE_STUDIES:
         table, metadata = labelled(data, name)
-        rows += _classified(_embeddings(table, table, compute), name, metadata, 5)
+        rows += _classified(_embeddings(table, table, compute, RANKS), name, metadata, 5)
     publish(VALIDATION, "table-1", rows)
 
 
@@ -101,16 +103,16 @@ def table_2(data, compute):
 
 def likelihood(data, compute):
     rows = []
-    for name in MOUSE_STUDIES:
+    for name, rank in product(MOUSE_STUDIES, RANKS):
         training, unseen = _halves(labelled(data, name)[0], 0.8)
         unseen = with_features(unseen, training.feature_ids)
         seen, held_out = evaluation.split_reads(unseen, np.random.default_rng(0))
-        row = {"study": name}
-        for method, placed in _by_objective(training, seen, compute):
+        row = {"study": name, "rank": str(rank)}
+        for method, placed in _by_objective(training, seen, compute, rank):
             row[method] = evaluation.prediction_scores(placed, held_out, compute)[
                 evaluation.NLL
             ].mean()
-        lda = _lda(training)
+        lda = _lda(training, rank)
         shares = lda.transform(seen.counts) @ (lda.components_ / lda.components_.sum(1)[:, None])
         scores = nll_per_read(torch.tensor(held_out.counts.toarray()), torch.tensor(shares).log())
         rows.append(row | {"LDA": float(scores.mean())})
