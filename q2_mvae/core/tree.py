@@ -42,15 +42,6 @@ class BalanceTree:
         np.cumsum(values[self.order], axis=0, dtype=np.float64, out=sums[1:])
         return first * (sums[middle] - sums[start]) + second * (sums[stop] - sums[middle])
 
-    def to_features(self, balances: np.ndarray) -> np.ndarray:
-        """Ψ balances, from (d - 1, m) to (d, m)."""
-        start, middle, stop = self.splits.T
-        first, second = self._weights()
-        steps = np.zeros((len(self.order) + 1, balances.shape[1]))
-        for edge, weight in [(start, first), (middle, -first - second), (stop, second)]:
-            np.add.at(steps, edge, weight * balances)
-        return steps[:-1].cumsum(0)[np.argsort(self.order)]
-
     def _weights(self) -> tuple[np.ndarray, np.ndarray]:
         r, s = np.hsplit(np.diff(self.splits).astype(np.float64), 2)
         return np.sqrt(s / (r * (r + s))), np.sqrt(r / (s * (r + s)))
