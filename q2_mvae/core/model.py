@@ -14,6 +14,8 @@ from .table import LeftOut
 from .tree import BalanceTree
 from .wording import counted
 
+_EMPTY_SCALE = 1e-4
+
 
 class Layer(NamedTuple):
     weight: np.ndarray  # inputs x outputs
@@ -40,6 +42,11 @@ class Parameters:
     @property
     def rank(self) -> int:
         return len(self.scales)
+
+    @property
+    def is_empty(self) -> bool:
+        """No axis moves any log-ratio by more than rounding would."""
+        return bool(self.scales.max(initial=0) < _EMPTY_SCALE)
 
     @property
     def loadings(self) -> np.ndarray:

@@ -13,6 +13,7 @@ from .wording import TRANSPOSE_HINT, counted, percent, some
 MAX_VALUE = 1e12
 # Proportions sum to 1 and percentages to 100, or to less once features are filtered out.
 _MAX_PERCENT_TOTAL = 100.5
+_USUAL_TOTALS = (100, 10**6)
 
 # Adds up an array over the workers that share a table. One process needs no adding up.
 Total = Callable[[np.ndarray], np.ndarray]
@@ -93,16 +94,20 @@ def _refuse(table: Table, bad: np.ndarray, what: str, remedy: str) -> None:
 
 
 def holds_proportions(table: Table) -> bool:
-    shallow = table.reads.max(initial=0) <= _MAX_PERCENT_TOTAL
-    return bool(shallow and (table.counts.data % 1).any())
+    totals = table.reads
+    shallow = totals.max(initial=0) <= _MAX_PERCENT_TOTAL
+    scaled = shallow or np.isclose(np.median(totals), _USUAL_TOTALS, rtol=1e-3).any()
+    return bool(scaled and (table.counts.data % 1).any())
 
 
-def require_counts(table: Table) -> None:
+def require_counts(
+    table: Table, remedy: str = "Give the raw counts, or use `qiime mvae fit-coda-pca`."
+) -> None:
     if holds_proportions(table):
         raise ValueError(
-            "The table holds proportions or percentages, not counts: it has fractions, and no "
-            f"sample sums to more than 100 (see {some(table.sample_ids)}). A VAE needs the reads "
-            "behind them. Give the raw counts, or use `qiime mvae fit-coda-pca`."
+            "The table holds proportions, not counts: it has fractions, and its samples (such as "
+            f"{some(table.sample_ids)}) sum to 100 or less, or to a million. A VAE needs the reads "
+            f"behind them. {remedy}"
         )
 
 

@@ -31,7 +31,7 @@ def classify(
         (
             np.mean(tally.argmax(1) == codes),
             f1_score(codes, tally.argmax(1), average="macro", zero_division=0),
-            roc_auc_score(one_hot, tally, average="macro"),
+            roc_auc_score(one_hot, np.floor(tally), average="macro"),
         )
         for tally in votes
     ]
@@ -71,6 +71,7 @@ def _folds(codes: np.ndarray, hosts: np.ndarray | None, rounds: int) -> np.ndarr
 def _votes(points: Any, one_hot: np.ndarray, fold_of: np.ndarray, neighbours: int) -> np.ndarray:
     """For each round, sample and class, how many of the nearest in other folds are of that class.
 
+    A fraction is added that gives a tie to the class of the nearest, so class names cannot matter.
     One search serves all rounds, since it finds enough neighbours to outlast the largest fold.
     """
     if sp.issparse(points) and points.nnz > _DENSE_SHARE * np.prod(points.shape):
@@ -85,6 +86,8 @@ def _votes(points: Any, one_hot: np.ndarray, fold_of: np.ndarray, neighbours: in
         near = np.take_along_axis(near, np.take_along_axis(distances, near, 1).argsort(1), 1)
         for tally, fold in zip(votes, fold_of, strict=True):
             allowed = fold[near] != fold[rows, None]
-            row, place = np.nonzero(allowed & (allowed.cumsum(1) <= neighbours))
-            np.add.at(tally[rows], row, one_hot[near[row, place]])
+            nearness = allowed.cumsum(1)
+            row, place = np.nonzero(allowed & (nearness <= neighbours))
+            weights = 1 + 0.5 ** nearness[row, place, None]
+            np.add.at(tally[rows], row, weights * one_hot[near[row, place]])
     return votes

@@ -184,9 +184,10 @@ def test_bad_tables_are_refused(action, values, parameters, message):
     refused(message, action, make.table(values), **parameters)
 
 
-@pytest.mark.parametrize("total", [1, 100])
+@pytest.mark.parametrize("total", [1, 100, 10**6])
 def test_a_vae_refuses_proportions_and_coda_pca_takes_them(total):
     values = total * counts() / counts().sum(1)[:, None]
+    values[0] *= 1.01
     refused("proportions.*fit-coda-pca", "fit_vae", make.table(values))
     shares = make.table(values, kind="RelativeFrequency")
     refused("proportions", "project", fit().model, shares)

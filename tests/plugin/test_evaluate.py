@@ -70,7 +70,23 @@ def test_no_winner_is_named_without_a_fair_lead(evaluate):
     assert "fitted to 60 samples" in on_training and "NLL" not in on_training
     assert "No model predicts the reads clearly best" in evaluate([rival()] * 2, unseen()).verdict
     shares = counts() / counts().sum(1, keepdims=True)
-    assert "NLL" not in evaluate([rival(), rival(10)], unseen(shares)).verdict
+    for total in (1, 54_321, 10**6):
+        assert "NLL" not in evaluate([rival(), rival(10)], unseen(total * shares)).verdict
+
+
+def test_the_model_that_cannot_take_proportions_is_named():
+    with pytest.raises(ValueError, match="leave out model 2: marginal"):
+        run("evaluate", [rival(), fit().model], unseen(counts() / counts().sum(1, keepdims=True)))
+
+
+def test_an_empty_model_is_flagged_and_is_no_truth(evaluate):
+    noise = np.random.default_rng(0).multinomial(3000, np.full(80, 1 / 80), 60)
+    empty = run("fit_vae", make.table(noise)).model
+    found = evaluate([fit().model, empty], unseen())
+    assert "2: marginal, rank 1 found no structure" in found.verdict
+    assert found.verdict.count("found no structure") == 1
+    with pytest.raises(ValueError, match="no axes to recover"):
+        run("evaluate", [fit().model], unseen(), empty)
 
 
 def test_all_models_are_scored_on_the_same_samples(evaluate):
@@ -104,6 +120,7 @@ def test_classes_that_cannot_be_learned_are_left_out_and_named(evaluate):
         for name in columns
     )
     assert "leaves out 3 classes with under 4 samples: 'x', 'y', 'z'" in odd.verdict
+    assert "blank leaves out 3 samples" in blank.verdict
     pd.testing.assert_frame_equal(odd.scores["classification"], blank.scores["classification"])
 
 
@@ -122,12 +139,16 @@ def test_each_rank_has_its_baseline_and_a_covariate_label_is_flagged(evaluate):
         ({"host": "site"}, "Name a label"),
         ({"label": "one"}, "two classes with at least 4 samples"),
         ({"label": "age"}, "'0', '1', .* into bins"),
-        ({"label": "site", "host": "site"}, "2 values of 'site'.* another host"),
+        ({"label": "site", "host": "site"}, r"2 hosts \('site'\).* another host"),
+        ({"label": "early", "host": "late"}, "No sample has both"),
         ({"label": "site", "host": "rare"}, "'rare' has a value for 2 samples"),
     ],
 )
 def test_unusable_columns_are_refused(parameters, message):
-    metadata = make.metadata(one="a", age=np.arange(60.0) // 2, rare=["a", "b"] + [np.nan] * 58)
+    early, rare = (["a", "b"] * pairs + [np.nan] * (60 - 2 * pairs) for pairs in (15, 1))
+    metadata = make.metadata(
+        one="a", age=np.arange(60.0) // 2, rare=rare, early=early, late=early[::-1]
+    )
     with pytest.raises(ValueError, match=message):
         run("evaluate", [fit().model], make.table(), metadata=metadata, **parameters)
 
@@ -135,7 +156,7 @@ def test_unusable_columns_are_refused(parameters, message):
 @pytest.mark.parametrize("empty_columns", [None, 0, 100])
 def test_classification_matches_scikit_learn(empty_columns):
     points, hosts = study().factors, np.arange(60) // 3
-    labels = np.digitize(points[:, 0] + np.random.default_rng(0).normal(size=60), [-0.5, 0.5])
+    labels = np.digitize(points[:, 0] + np.random.default_rng(0).normal(size=60), [0])  # no ties
     folds = [StratifiedGroupKFold(10, shuffle=True, random_state=seed) for seed in range(3)]
     predicted = [
         cross_val_predict(KNeighborsClassifier(5), points, labels, groups=hosts, cv=cv)
@@ -145,6 +166,14 @@ def test_classification_matches_scikit_learn(empty_columns):
         points = sp.csr_matrix(np.pad(points, [(0, 0), (0, empty_columns)]))
     accuracy = classify(points, labels, hosts, rounds=3)["accuracy"]
     assert accuracy == pytest.approx(np.mean(predicted == labels))
+
+
+def test_ties_go_to_the_nearest_so_class_names_do_not_matter():
+    generator = np.random.default_rng(0)
+    points, labels = generator.normal(size=(60, 2)), generator.integers(6, size=60)
+    assert classify(points, labels) == pytest.approx(classify(points, -labels))
+    of_two, of_one = (classify(points, labels, neighbours=k)["accuracy"] for k in (2, 1))
+    assert of_two == of_one
 
 
 def test_chance_finds_nothing_where_the_true_labels_are_perfectly_apart():

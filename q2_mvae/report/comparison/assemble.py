@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...core.table import require_shared_features
+from ...core.table import require_counts, require_shared_features
 from ...core.wording import counted, percent, some
 from ..page import Finding, write_page
 from .contest import Contest
@@ -17,17 +17,22 @@ def write_comparison(
     folder: Path, contest: Contest, label: str | None, host: str | None
 ) -> list[str]:
     """Returns the warnings that the page holds."""
-    for model in contest.models:
+    for name, model in contest.named.items():
         require_shared_features(contest.table, model.feature_ids)
-    if len(contest.common.feature_ids) < 2 or not contest.common.counts.nnz:
-        raise ValueError("The models share too few features with reads. Evaluate them one by one.")
+        if model.settings.needs_counts:
+            require_counts(contest.table, f"Give the raw counts, or leave out model {name}.")
+    if (contest.common.prevalence > 0).sum() < 2:
+        raise ValueError(
+            "Under two of the features that every model knows are in the table. "
+            "Give a table of more features, or evaluate the models one by one."
+        )
     # These two can refuse their input, so they go before the slow work.
     recovery = [recover_truth(contest, contest.truth)] if contest.truth else []
     classification = [predict_label(contest, label, host)] if label else []
     parts = [predict_reads(contest), agree_with_pairs(contest), *classification, *recovery]
 
-    verdict = [*_overlap(contest), *(item for part in parts for item in part.findings)]
-    verdict.append(_coverage(contest))
+    verdict = [*_overlap(contest), *_emptiness(contest)]
+    verdict += [*(item for part in parts for item in part.findings), _coverage(contest)]
     samples = counted(len(contest.table.sample_ids), "sample")
     title = f"{counted(len(contest.models), 'model')} on {samples}"
     write_page(folder, title, verdict, [part.section for part in parts])
@@ -43,6 +48,18 @@ def _overlap(contest: Contest) -> list[Finding]:
         )
         for name, seen in contest.trained_on.items()
     ] or [Finding("No model was fitted to any of these samples.")]
+
+
+def _emptiness(contest: Contest) -> list[Finding]:
+    return [
+        Finding(
+            f"Model {name} found no structure, so its axes are empty.",
+            "It predicts the mean composition, and its other scores mean nothing.",
+            needs_attention=True,
+        )
+        for name, model in contest.named.items()
+        if model.parameters.is_empty
+    ]
 
 
 def _coverage(contest: Contest) -> Finding:

@@ -19,8 +19,8 @@ _LISTED_CLASSES = 12
 
 
 def predict_label(contest: Contest, label: str, host: str | None) -> Part:
-    frame = _labelled(contest, label, host)
-    frame, findings = _learnable(frame, label, host)
+    frame, unlabelled = _labelled(contest, label, host)
+    frame, unlearnable = _learnable(frame, label, host)
     table = contest.table.take(positions(frame.index, contest.table.sample_ids))
     points = _embeddings(contest, table)
     labels, hosts = frame["label"].to_numpy(), frame["host"].to_numpy() if host else None
@@ -28,6 +28,7 @@ def predict_label(contest: Contest, label: str, host: str | None) -> Part:
     first = next(iter(points.values()))
     scores["chance: model 1 with shuffled labels"] = classify_by_chance(first, labels, hosts)
 
+    findings = unlabelled + unlearnable
     findings += [
         Finding(
             f"Model {name} is not meant to predict {label}.",
@@ -52,12 +53,22 @@ def predict_label(contest: Contest, label: str, host: str | None) -> Part:
     return Part(score_section(f"Predicting {label}", text, scores, "classification.tsv"), findings)
 
 
-def _labelled(contest: Contest, label: str, host: str | None) -> pd.DataFrame:
+def _labelled(contest: Contest, label: str, host: str | None) -> tuple[pd.DataFrame, list[Finding]]:
     """The label and host of each sample that has both, and that every model can place."""
     ids = np.sort(contest.table.sample_ids[contest.common.reads > 0])
     names = {"label": label, "host": host} if host else {"label": label}
     columns = {role: _column(contest.metadata, name, ids) for role, name in names.items()}
-    return pd.DataFrame(columns).dropna()
+    frame = pd.DataFrame(columns).dropna()
+    if frame.empty:
+        raise ValueError(
+            f"No sample has both {label!r} and {host!r}. Fill them in, or name another host."
+        )
+    lacking = np.setdiff1d(ids, frame.index)
+    if not len(lacking):
+        return frame, []
+    headline = f"Predicting {label} leaves out {counted(len(lacking), 'sample')}: {some(lacking)}."
+    reason = f"The metadata gives them no {' or no '.join(names.values())}."
+    return frame, [Finding(headline, reason, needs_attention=True)]
 
 
 def _column(metadata: Metadata, name: str, ids: np.ndarray) -> pd.Series:
@@ -84,7 +95,8 @@ def _learnable(
     """Leave out the classes that could never win a vote, which would only drag the means down."""
     needs = [("label", "size", _LEAST_CLASS, f"{_LEAST_CLASS} samples", "Put its values into bins")]
     if host:
-        needs.append(("host", "nunique", 2, f"2 values of {host!r}", "Name another host, or none"))
+        remedy = "Give a table of more hosts, name another host column"
+        needs.append(("host", "nunique", 2, f"2 hosts ({host!r})", remedy))
     findings = []
     for column, measure, least, need, remedy in needs:
         kept = frame.groupby("label")[column].transform(measure) >= least

@@ -21,7 +21,7 @@ def agree_with_pairs(contest: Contest) -> Part:
     )
     title = "Agreement with observed proportionality"
     scope = (
-        f"pairs of the {evaluation.TOP_FEATURES} most abundant features that share at least "
+        f"pairs of the {len(pairs.feature_ids)} most abundant features that share at least "
         f"{evaluation.LEAST_SHARED_SAMPLES} samples"
     )
     if len(pairs.variation) < _LEAST_PAIRS:
@@ -40,6 +40,7 @@ def agree_with_pairs(contest: Contest) -> Part:
             "marker": {"size": 4, "opacity": 0.4},
         }
         for name, model in models.items()
+        if not model.parameters.is_empty
     ]
     log = {"type": "log"}
     plot = figure(traces, "Observed Var(log ratio)", "Decoder distance", xaxis=log, yaxis=log)
@@ -57,6 +58,8 @@ def recover_truth(contest: Contest, truth: Model) -> Part:
         raise ValueError(
             "The true model is of other features. Give the one that came with the table."
         )
+    if truth.parameters.is_empty:
+        raise ValueError("The true model has no axes to recover. Leave it out.")
 
     def loadings(model: Model) -> np.ndarray:
         return model.parameters.loadings[positions(ids, model.feature_ids)]

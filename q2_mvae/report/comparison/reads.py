@@ -13,15 +13,16 @@ _STANDARD_ERRORS = 2
 
 def predict_reads(contest: Contest) -> Part:
     table, features = contest.table, contest.common.feature_ids
-    can_split = not holds_proportions(table)
+    # Halves of scaled-up proportions would be near copies, so nothing would be held out.
+    can_split = not holds_proportions(table) and np.mean(table.counts.data % 1 > 0) < 0.5
     if can_split:
         seen, rest = evaluation.split_reads(table, np.random.default_rng(contest.random_seed))
         method = "Each sample is projected from half its reads, and scored on the other half."
     else:
         seen = rest = table
         method = (
-            "Proportions cannot be split, so each sample is scored against its own fit. "
-            "That favours the model with more axes."
+            "Only whole reads can be split, and this table holds fractions, so each sample is "
+            "scored against its own fit. That favours the model with more axes."
         )
 
     # All models are scored on the same samples, or a narrow one could skip the hard ones.
@@ -47,7 +48,7 @@ def predict_reads(contest: Contest) -> Part:
         findings.append(Finding(headline, reason, needs_attention=True))
     text = f"Lower is better. {method} These measures reward fitting the most abundant features."
     if any(model.settings.kind == "marginal" for model in contest.models):
-        text += " The marginal objective weighs rare ones too, so it is expected to trail."
+        text += " The marginal objective weighs rare ones too, which can cost it here."
     means = {name: {k: v.mean() for k, v in row.items()} for name, row in scores.items()}
     return Part(score_section("Prediction", text, means, "prediction.tsv"), findings)
 
