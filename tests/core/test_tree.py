@@ -55,7 +55,13 @@ def test_a_deep_ladder_needs_no_recursion():
     names = [f"t{i}" for i in range(50_000)]
     tree = tree_of(ladder(names), names)[0]
     values = np.random.default_rng(0).normal(size=(len(names), 1))
-    assert np.square(tree.to_balances(values)).sum() == pytest.approx(len(values) * values.var())
+    balances, tips = tree.to_balances(values), values[tree.order]
+    assert np.square(balances).sum() == pytest.approx(len(values) * values.var(), rel=1e-10)
+    for node in range(0, len(balances), 100):
+        start, middle, stop = tree.splits[node]
+        scale = ((middle - start) * ((stop - middle) / (stop - start))) ** 0.5
+        literal = scale * (tips[start:middle].mean() - tips[middle:stop].mean())
+        np.testing.assert_allclose(balances[node], literal, atol=1e-8)
     assert len(tree.phylogeny(np.array(names, object)).tips) == len(names)
 
 

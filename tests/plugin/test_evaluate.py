@@ -156,12 +156,11 @@ def test_unusable_columns_are_refused(parameters, message):
 @pytest.mark.parametrize("empty_columns", [None, 0, 100])
 def test_classification_matches_scikit_learn(empty_columns):
     points, hosts = study().factors, np.arange(60) // 3
-    labels = np.digitize(points[:, 0] + np.random.default_rng(0).normal(size=60), [0])  # no ties
+    labels = np.digitize(points[:, 0] + np.random.default_rng(0).normal(size=60), [-0.5, 0.5])
+    nearest_breaks_ties = 1 + 0.1 ** np.arange(1, 6)
+    model = KNeighborsClassifier(5, weights=lambda near: np.ones_like(near) * nearest_breaks_ties)
     folds = [StratifiedGroupKFold(10, shuffle=True, random_state=seed) for seed in range(3)]
-    predicted = [
-        cross_val_predict(KNeighborsClassifier(5), points, labels, groups=hosts, cv=cv)
-        for cv in folds
-    ]
+    predicted = [cross_val_predict(model, points, labels, groups=hosts, cv=cv) for cv in folds]
     if empty_columns is not None:
         points = sp.csr_matrix(np.pad(points, [(0, 0), (0, empty_columns)]))
     accuracy = classify(points, labels, hosts, rounds=3)["accuracy"]
