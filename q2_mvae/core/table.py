@@ -13,7 +13,7 @@ from .wording import TRANSPOSE_HINT, counted, percent, some
 MAX_VALUE = 1e12
 # Proportions sum to 1 and percentages to 100, or to less once features are filtered out.
 _MAX_PERCENT_TOTAL = 100.5
-_USUAL_TOTALS = (100, 10**6)
+_USUAL_TOTALS = (100, 10**6)  # percentages, and counts per million
 
 # Adds up an array over the workers that share a table. One process needs no adding up.
 Total = Callable[[np.ndarray], np.ndarray]

@@ -12,6 +12,7 @@ from ...core.covariates import Metadata
 from ...core.model import Model
 from ...core.projection import Projection, project
 from ...core.table import Table, with_features
+from ...core.wording import counted, some
 from ..page import Finding, Section
 
 
@@ -54,6 +55,13 @@ class Contest:
 
 def common_features(models: list[Model]) -> np.ndarray:
     return reduce(np.intersect1d, (model.feature_ids for model in models))
+
+
+def left_out(section: str, sample_ids: np.ndarray, reason: str) -> list[Finding]:
+    if not len(sample_ids):
+        return []
+    headline = f"{section} leaves out {counted(len(sample_ids), 'sample')}: {some(sample_ids)}."
+    return [Finding(headline, reason, needs_attention=True)]
 
 
 def score_section(

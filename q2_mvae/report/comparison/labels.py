@@ -12,7 +12,7 @@ from ...core.table import Table, holds_proportions, positions
 from ...core.wording import counted, some
 from ..classification import FOLDS, NEIGHBOURS, ROUNDS, classify, classify_by_chance
 from ..page import Finding
-from .contest import Contest, Part, score_section
+from .contest import Contest, Part, left_out, score_section
 
 _LEAST_CLASS = NEIGHBOURS // 2 + 2  # a held-out sample, and a majority of its neighbours
 _LISTED_CLASSES = 12
@@ -63,12 +63,8 @@ def _labelled(contest: Contest, label: str, host: str | None) -> tuple[pd.DataFr
         raise ValueError(
             f"No sample has both {label!r} and {host!r}. Fill them in, or name another host."
         )
-    lacking = np.setdiff1d(ids, frame.index)
-    if not len(lacking):
-        return frame, []
-    headline = f"Predicting {label} leaves out {counted(len(lacking), 'sample')}: {some(lacking)}."
     reason = f"The metadata gives them no {' or no '.join(names.values())}."
-    return frame, [Finding(headline, reason, needs_attention=True)]
+    return frame, left_out(f"Predicting {label}", np.setdiff1d(ids, frame.index), reason)
 
 
 def _column(metadata: Metadata, name: str, ids: np.ndarray) -> pd.Series:

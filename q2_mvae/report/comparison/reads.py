@@ -4,9 +4,8 @@ import numpy as np
 
 from ...core import evaluation
 from ...core.table import holds_proportions, with_features
-from ...core.wording import counted, some
 from ..page import Finding
-from .contest import Contest, Part, score_section
+from .contest import Contest, Part, left_out, score_section
 
 _STANDARD_ERRORS = 2
 
@@ -42,10 +41,8 @@ def predict_reads(contest: Contest) -> Part:
     findings = []
     if can_split and len(scores) > 1 and scored.sum() > 1 and not contest.trained_on:
         findings.append(_lead({name: row[evaluation.NLL] for name, row in scores.items()}))
-    if len(skipped := table.sample_ids[~scored]):
-        headline = f"Prediction leaves out {counted(len(skipped), 'sample')}: {some(skipped)}."
-        reason = "Too little of each is in the features that every model knows."
-        findings.append(Finding(headline, reason, needs_attention=True))
+    reason = "Too little of each is in the features that every model knows."
+    findings += left_out("Prediction", table.sample_ids[~scored], reason)
     text = f"Lower is better. {method} These measures reward fitting the most abundant features."
     if any(model.settings.kind == "marginal" for model in contest.models):
         text += " The marginal objective weighs rare ones too, which can cost it here."
