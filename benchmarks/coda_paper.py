@@ -6,10 +6,10 @@ python -m benchmarks.coda_paper DATA
 import numpy as np
 from matplotlib.figure import Figure
 
-from q2_mvae.core.metrics import jensen_shannon, total_variation
+from q2_mvae.core.analysis.metrics import jensen_shannon, total_variation
+from q2_mvae.core.data.table import make_table
+from q2_mvae.core.methods import CODA_METHODS
 from q2_mvae.core.projection import project
-from q2_mvae.core.settings import CODA_METHODS
-from q2_mvae.core.table import make_table
 from q2_mvae.report.classification import classify
 
 from .baselines import dense_clr

@@ -12,11 +12,12 @@ import pandas as pd
 import torch
 
 from q2_mvae.biom_file import read_biom
-from q2_mvae.core.compute import open_compute
-from q2_mvae.core.fitting import Inputs, fit
+from q2_mvae.core.data.table import index_of, select
+from q2_mvae.core.engine.compute import open_compute
+from q2_mvae.core.fitting import fit
+from q2_mvae.core.planning import Inputs
 from q2_mvae.core.settings import DEVICES, Scenario, Settings
 from q2_mvae.core.simulation import simulate
-from q2_mvae.core.table import positions, select
 
 DOCS = Path(__file__).parents[1] / "docs"
 VALIDATION = "validation.md"
@@ -66,7 +67,7 @@ def simulated(name, seed=0):
 
 
 def true_loadings(truth, feature_ids):
-    return truth.model.parameters.loadings[positions(feature_ids, truth.model.feature_ids)]
+    return truth.model.parameters.loadings[index_of(feature_ids, truth.model.feature_ids)]
 
 
 def study(data, name):

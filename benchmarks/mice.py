@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from sklearn.decomposition import LatentDirichletAllocation
 
-from q2_mvae.core import evaluation
-from q2_mvae.core.metrics import nll_per_read
+from q2_mvae.core.analysis import evaluation
+from q2_mvae.core.analysis.metrics import nll_per_read
+from q2_mvae.core.data.table import select, with_features
+from q2_mvae.core.methods import OBJECTIVES
 from q2_mvae.core.projection import project
-from q2_mvae.core.settings import OBJECTIVES, Settings
-from q2_mvae.core.table import select, with_features
+from q2_mvae.core.settings import Settings
 from q2_mvae.report.classification import classify
 
 from . import peers

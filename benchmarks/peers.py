@@ -6,7 +6,7 @@ from contextlib import redirect_stderr, redirect_stdout
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from q2_mvae.core.table import with_features
+from q2_mvae.core.data.table import with_features
 
 from .common import torch_threads
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn.functional import pad
 
-from q2_mvae.core.operators import principal
+from q2_mvae.core.engine.operators import principal
 
 
 class MultinomialPPCA:

@@ -1,15 +1,15 @@
 """The VAE paper's three simulations, and HMC on the dense one."""
 
-from unittest import mock
-
 import numpy as np
 import pandas as pd
 from scipy.linalg import orthogonal_procrustes
 
-from q2_mvae.core import paper
+from q2_mvae.core.analysis.recovery import disparity, loading_errors
+from q2_mvae.core.fitting import finish
+from q2_mvae.core.methods import OBJECTIVES
+from q2_mvae.core.planning import Inputs, plan_fit
 from q2_mvae.core.projection import project
-from q2_mvae.core.recovery import disparity, loading_errors
-from q2_mvae.core.settings import OBJECTIVES
+from q2_mvae.core.settings import Settings
 
 from .common import VALIDATION, fit_model, publish, simulated, torch_threads, true_loadings
 from .ppca import MultinomialPPCA
@@ -21,17 +21,18 @@ VARIANTS += [(kind, 1, basis) for kind in OBJECTIVES[1:] for basis in ("alr", "l
 
 
 def _score_variant(truth, compute, kind, depth, basis):
-    with mock.patch.object(paper, "point_draft", wraps=paper.point_draft) as before_rotation:
-        rank = truth.model.parameters.rank
-        model = fit_model(truth.table, compute, kind, rank, encoder_depth=depth, basis=basis).model
+    rank = truth.model.parameters.rank
+    settings = Settings(kind, rank, depth, min_feature_prevalence=1, basis=basis)
+    plan = plan_fit(Inputs(truth.table), settings, compute)
+    draft = settings.method.fit(plan.job)
+    model = finish(plan, draft).model
     row = {"fit": kind, "depth": str(depth), "basis": basis}
     row |= loading_errors(true_loadings(truth, model.feature_ids), model.parameters.loadings)
     encoded = project(model, truth.table, compute, refine=False).coordinates
     row["encoder's samples"] = disparity(truth.coordinates, encoded)
-    if before_rotation.called:
-        raw = before_rotation.call_args.args[2]
-        gram = (raw - raw.mean(0)).T @ (raw - raw.mean(0))
-        row["off-diagonal WᵀW"] = float(1 - gram.diagonal().square().sum() / gram.square().sum())
+    if settings.method.trained_by_adam:
+        raw = draft.parameters.loadings - draft.parameters.loadings.mean(0)
+        row["off-diagonal WᵀW"] = 1 - np.sum(np.diag(raw.T @ raw) ** 2) / np.sum((raw.T @ raw) ** 2)
     return row
 
 
@@ -72,7 +73,7 @@ def hmc(_, compute):
     ours = fit_model(truth.table, compute)
     parameters, aligned = ours.model.parameters, []
     for z, loadings in MultinomialPPCA(truth.table.counts, parameters.rank).draws():
-        turn = orthogonal_procrustes(z, ours.positions.factors)[0]
+        turn = orthogonal_procrustes(z, ours.placement.factors)[0]
         aligned.append((z @ turn, loadings @ turn))
     z, loadings = map(np.array, zip(*aligned, strict=True))
     true, real = true_loadings(truth, ours.model.feature_ids), slice(ours.model.record.real_axes)
@@ -83,7 +84,7 @@ def hmc(_, compute):
     publish(VALIDATION, "hmc", rows)
     rows = []
     for name, draws, mean, variance in [
-        ("coordinates", z, ours.positions.factors, ours.positions.variances),
+        ("coordinates", z, ours.placement.factors, ours.placement.variances),
         ("loadings", loadings, parameters.loadings, parameters.loading_variances),
     ]:
         covered = abs(draws - mean) < 1.645 * np.sqrt(variance)

@@ -14,8 +14,9 @@ import qiime2
 import torch
 from qiime2.plugins import mvae
 
-from q2_mvae.core.recovery import disparity, loading_errors
-from q2_mvae.core.settings import CODA_METHODS, Scenario
+from q2_mvae.core.analysis.recovery import disparity, loading_errors
+from q2_mvae.core.methods import CODA_METHODS
+from q2_mvae.core.settings import Scenario
 from q2_mvae.core.simulation import simulate
 
 from . import baselines, peers

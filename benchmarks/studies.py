@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from q2_mvae.core.recovery import disparity
-from q2_mvae.core.table import make_table
+from q2_mvae.core.analysis.recovery import disparity
+from q2_mvae.core.data.table import make_table
 from q2_mvae.report.classification import classify
 
 from . import peers

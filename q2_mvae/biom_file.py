@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import scipy.sparse as sp
 
-from .core.table import Table, make_table
+from q2_mvae.core.data.table import Table, make_table
 
 
 def read_biom(path: Path, part: int = 0, parts: int = 1) -> Table:

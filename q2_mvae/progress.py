@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-from .core.monitor import Progress
+from q2_mvae.core.engine.monitor import Progress
 
 
 @contextmanager

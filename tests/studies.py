@@ -5,11 +5,13 @@ from functools import cache
 import numpy as np
 import torch
 
-from q2_mvae.core.compute import Compute, open_compute
-from q2_mvae.core.fitting import Inputs, fit
-from q2_mvae.core.settings import CODA_METHODS, OBJECTIVES, Scenario, Settings
+from q2_mvae.core.data.table import index_of, make_table
+from q2_mvae.core.engine.compute import Compute, open_compute
+from q2_mvae.core.fitting import fit
+from q2_mvae.core.methods import CODA_METHODS, OBJECTIVES
+from q2_mvae.core.planning import Inputs
+from q2_mvae.core.settings import Scenario, Settings
 from q2_mvae.core.simulation import simulate
-from q2_mvae.core.table import make_table, positions
 
 KINDS = OBJECTIVES + CODA_METHODS
 CPU = Compute(torch.device("cpu"))
@@ -48,4 +50,4 @@ def redraw(truth, shift=0.0, noise=None, signal=1.0, seed=1):
 
 
 def true_loadings(truth, feature_ids):
-    return truth.model.parameters.loadings[positions(feature_ids, truth.table.feature_ids)]
+    return truth.model.parameters.loadings[index_of(feature_ids, truth.table.feature_ids)]

@@ -1,10 +1,12 @@
 """Real workers, on loopback."""
 
+import json
 import os
 import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import biom
 import h5py
@@ -13,10 +15,12 @@ import pytest
 from studies import CPU, fit_table, study, table_of
 
 from q2_mvae.biom_file import read_biom
-from q2_mvae.core.fitting import Inputs, fit
+from q2_mvae.core.fitting import fit
+from q2_mvae.core.planning import Inputs
 from q2_mvae.core.settings import Settings
 from q2_mvae.core.storage import load_model
 
+MARK = 123_456
 LOOPBACK = os.environ | {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
@@ -29,6 +33,16 @@ def write_biom(table, path):
     with h5py.File(path, "w") as file:
         biom.Table(table.counts.T, table.feature_ids, table.sample_ids).to_hdf5(file, "tests")
     return path
+
+
+def mark_first_loss(checkpoint):
+    """So that a fit that resumed can be told from one that started again."""
+    with np.load(checkpoint) as saved:
+        arrays = dict(saved)
+    header = json.loads(arrays["state"].tobytes())
+    header["notes"]["trace"][0] = MARK
+    with checkpoint.open("wb") as file:
+        np.savez(file, **arrays | {"state": np.frombuffer(json.dumps(header).encode(), np.uint8)})
 
 
 def test_a_worker_reads_only_its_own_rows(tmp_path):
@@ -52,12 +66,14 @@ def test_two_workers_resume_one_process_and_match_it(tmp_path):
     ]
     command += [write_biom(table, tmp_path / "table.biom"), "--device=cpu"]
     fit(Inputs(table), Settings(max_epochs=3), CPU, checkpoint=checkpoint)
+    mark_first_loss(checkpoint)
     alone = fit_table(table, rank="auto").model
 
     for name, options in [("fresh", []), ("resumed", ["--checkpoint", checkpoint])]:
         subprocess.run([*command, tmp_path / name, *options], check=True, env=LOOPBACK, timeout=200)
         shared = load_model(tmp_path / name)
-        np.testing.assert_allclose(shared.record.trace, alone.record.trace, rtol=1e-4)
+        assert (shared.record.trace[0] == MARK) == (name == "resumed")
+        np.testing.assert_allclose(shared.record.trace[1:], alone.record.trace[1:], rtol=1e-4)
         np.testing.assert_allclose(shared.parameters.loadings, alone.parameters.loadings, atol=0.01)
         np.testing.assert_allclose(
             shared.parameters.encoder[0][0], alone.parameters.encoder[0][0], atol=0.01
@@ -91,13 +107,21 @@ def test_a_lost_worker_ends_the_job_with_an_error(tmp_path):
 def test_resuming_at_any_epoch_of_a_growing_rank_changes_nothing(tmp_path):
     inputs = Inputs(study(200, 300, 16, 20_000).table)
     whole = fit(inputs, Settings(), CPU).model
+    run = []
     for epochs in range(1, len(whole.record.trace) + 1):
-        resumed = fit(inputs, Settings(max_epochs=epochs), CPU, checkpoint=tmp_path / "saved").model
+        settings, saved = Settings(max_epochs=epochs), tmp_path / "saved"
+        resumed = fit(inputs, settings, CPU, lambda epoch, _: run.append(epoch), saved).model
+    assert run == list(range(1, len(whole.record.trace) + 1))  # so no epoch was run twice
     assert whole.parameters.rank > 14
     np.testing.assert_allclose(resumed.record.trace, whole.record.trace, rtol=1e-6)
 
 
-def test_a_checkpoint_of_another_table_is_refused(tmp_path):
+@pytest.mark.parametrize(
+    "other",
+    [study(seed=1).table, replace(study().table, sample_ids=study().table.sample_ids[::-1])],
+    ids=["other counts", "the same counts under other IDs"],
+)
+def test_a_checkpoint_of_another_table_is_refused(other, tmp_path):
     fit(Inputs(study().table), Settings(max_epochs=2), CPU, checkpoint=tmp_path / "saved")
     with pytest.raises(ValueError, match="another table"):
-        fit(Inputs(study(seed=1).table), Settings(), CPU, checkpoint=tmp_path / "saved")
+        fit(Inputs(other), Settings(), CPU, checkpoint=tmp_path / "saved")

@@ -7,8 +7,8 @@ import biom
 import pandas as pd
 import qiime2
 
-from ..core import simulation
-from ..core.settings import Scenario
+from q2_mvae.core import simulation
+from q2_mvae.core.settings import Scenario
 
 
 @cache

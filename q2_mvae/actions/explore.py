@@ -6,11 +6,13 @@ import pandas as pd
 import qiime2
 from q2_types.feature_table import BIOMV210Format
 
-from ..core.limits import MAX_PAIRS
-from ..core.model import Model
-from ..core.settings import ALL_CORES, AUTO, N_NEIGHBORS, Settings
-from ..core.wording import counted, some
-from .inputs import read_lineages, read_table, tell
+from q2_mvae.core.limits import MAX_PAIRS
+from q2_mvae.core.model import Model
+from q2_mvae.core.settings import ALL_CORES, AUTO, N_NEIGHBORS, Settings
+from q2_mvae.core.wording import counted, some
+
+from .inputs import read_lineages, read_table
+from .running import tell
 
 
 def explore(

@@ -1,18 +1,20 @@
 """The actions that make a model."""
 
-from dataclasses import replace
-
 import pandas as pd
 import qiime2
 from q2_types.feature_table import BIOMV210Format
 from q2_types.ordination import OrdinationFormat
 from q2_types.tree import NewickFormat
 
-from ..core.model import Model
-from ..core.settings import ALL_CORES, AUTO, CODA_METHODS, CODA_RANK, Settings
-from ..core.wording import some
-from .inputs import read_metadata, read_table, read_tree, tell
+from q2_mvae.core.methods import CODA_METHODS
+from q2_mvae.core.methods.coda import CODA_RANK
+from q2_mvae.core.model import Model
+from q2_mvae.core.settings import ALL_CORES, AUTO, Settings
+from q2_mvae.core.wording import some
+
+from .inputs import read_metadata, read_table, read_tree
 from .outputs import loadings_frame, placement
+from .running import running, tell
 
 FitOutputs = tuple[Model, pd.DataFrame, pd.DataFrame, OrdinationFormat, OrdinationFormat]
 
@@ -32,9 +34,8 @@ def fit_vae(
     device: str = AUTO,
     n_threads: int = ALL_CORES,
 ) -> FitOutputs:
-    settings = Settings(objective, n_components, encoder_depth, tuple(covariates or ()))
-    fitting = min_sample_reads, min_feature_prevalence, max_epochs, random_seed
-    return _fit(settings.with_fitting(*fitting), table, phylogeny, device, n_threads, metadata)
+    settings = Settings.among(locals(), kind=objective)
+    return _fit(settings, table, phylogeny, device, n_threads, metadata)
 
 
 def fit_coda_pca(
@@ -49,8 +50,7 @@ def fit_coda_pca(
     device: str = AUTO,
     n_threads: int = ALL_CORES,
 ) -> FitOutputs:
-    fitting = min_sample_reads, min_feature_prevalence, max_epochs, random_seed
-    settings = Settings(method, n_components).with_fitting(*fitting)
+    settings = Settings.among(locals(), kind=method)
     return _fit(settings, table, phylogeny, device, n_threads)
 
 
@@ -67,8 +67,7 @@ def fine_tune(
     device: str = AUTO,
     n_threads: int = ALL_CORES,
 ) -> FitOutputs:
-    fitting = min_sample_reads, min_feature_prevalence, max_epochs, random_seed
-    settings = replace(model.settings, n_components=n_components or AUTO).with_fitting(*fitting)
+    settings = Settings.among(vars(model.settings) | locals())
     return _fit(settings, table, phylogeny, device, n_threads, metadata, model)
 
 
@@ -81,17 +80,17 @@ def _fit(
     metadata: qiime2.Metadata | None = None,
     pretrained: Model | None = None,
 ) -> FitOutputs:
-    from ..core.compute import open_compute
-    from ..core.fitting import Inputs, fit
-    from ..progress import progress_bar
+    from q2_mvae.core.fitting import fit
+    from q2_mvae.core.planning import Inputs
+    from q2_mvae.progress import progress_bar
 
-    with open_compute(device, n_threads) as compute:
+    with running(device, n_threads) as compute:
         inputs = Inputs(
             read_table(table, metadata), read_tree(phylogeny), read_metadata(metadata), pretrained
         )
         with progress_bar(settings.kind) as progress:
             fitted = fit(inputs, settings, compute, progress)
-    tell(fitted.model.notices())
+    tell(fitted.model.notices() + fitted.notices())
     if pretrained and (again := pretrained.trained_on(fitted.table.sample_ids)):
         warning = "If they are the same samples, they now count twice: give only the new ones."
         tell([f"The model was already fitted to samples with the IDs {some(again)}. {warning}"])

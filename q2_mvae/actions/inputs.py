@@ -1,6 +1,5 @@
 """From QIIME 2's views to the core's."""
 
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -8,21 +7,13 @@ import pandas as pd
 import qiime2
 from q2_types.feature_table import BIOMV210Format
 from q2_types.tree import NewickFormat
-from qiime2.core import exceptions
 
-from ..biom_file import read_biom
-from ..core.covariates import Metadata
-from ..core.newick import Phylogeny, read_newick
-from ..core.table import Table
-from ..core.wording import TRANSPOSE_HINT, some
-
-# The command line shows this class of warning, in the releases that have it.
-_Notice = getattr(exceptions, "RachisWarning", UserWarning)
-
-
-def tell(notices: Iterable[object]) -> None:
-    for notice in notices:
-        warnings.warn(str(notice), _Notice, stacklevel=2)
+from q2_mvae.biom_file import read_biom
+from q2_mvae.core.data.covariates import Metadata
+from q2_mvae.core.data.newick import Phylogeny, read_newick
+from q2_mvae.core.data.table import Table
+from q2_mvae.core.errors import mismatch
+from q2_mvae.core.wording import some
 
 
 def read_table(file: BIOMV210Format, metadata: qiime2.Metadata | None = None) -> Table:
@@ -30,11 +21,11 @@ def read_table(file: BIOMV210Format, metadata: qiime2.Metadata | None = None) ->
     _require_usable_ids("sample", table.sample_ids)
     _require_usable_ids("feature", table.feature_ids)
     if metadata is not None and (described := set(metadata.ids)).isdisjoint(table.sample_ids):
-        remedy = "Give the metadata of this study."
-        raise ValueError(
+        raise mismatch(
             f"The table and the metadata share no sample IDs. The table has "
-            f"{some(table.sample_ids)}; the metadata has {some(metadata.ids)}. "
-            + (remedy if described.isdisjoint(table.feature_ids) else TRANSPOSE_HINT)
+            f"{some(table.sample_ids)}; the metadata has {some(metadata.ids)}.",
+            "Give the metadata of this study.",
+            seems_transposed=not described.isdisjoint(table.feature_ids),
         )
     return table
 

@@ -13,12 +13,12 @@ from q2_types.feature_table import BIOMV210Format
 from q2_types.ordination import OrdinationFormat
 from q2_types.tree import NewickFormat
 
-from ..core.clades import describe_sides
-from ..core.model import Model
-from ..types.writers import write_distances, write_ordination
+from q2_mvae.core.data.taxonomy import describe_sides
+from q2_mvae.core.model import Model
+from q2_mvae.types.writers import write_distances, write_ordination
 
 if TYPE_CHECKING:
-    from ..core.projection import Projection
+    from q2_mvae.core.projection import Projection
 
 _LEAST_EMPEROR_AXES = 2
 
@@ -26,7 +26,7 @@ _LEAST_EMPEROR_AXES = 2
 def _by_axis(
     model: Model, values: np.ndarray, sds: np.ndarray | None, index: pd.Index
 ) -> pd.DataFrame:
-    if sds is None or not model.has_posterior:
+    if sds is None or not model.method.has_posterior:
         return pd.DataFrame(values, index, model.axis_names)
     columns = model.axis_names + [f"{name}_sd" for name in model.axis_names]
     return pd.DataFrame(np.hstack([values, sds]), index, columns)

@@ -3,9 +3,10 @@
 import biom
 from q2_types.tree import NewickFormat
 
-from ..core import simulation
-from ..core.model import Model
-from ..core.settings import Scenario, Settings
+from q2_mvae.core import simulation
+from q2_mvae.core.model import Model
+from q2_mvae.core.settings import Scenario, Settings
+
 from .outputs import tree_file
 
 

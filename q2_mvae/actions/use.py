@@ -9,12 +9,15 @@ from q2_types.ordination import OrdinationFormat
 from q2_types.tree import NewickFormat
 from scipy.spatial.distance import pdist, squareform
 
-from ..core import limits
-from ..core.model import Model, axis_columns
-from ..core.settings import ALL_CORES, AUTO, N_NEIGHBORS
-from ..core.table import align
-from .inputs import read_lineages, read_metadata, read_table, tell
+from q2_mvae.core import limits
+from q2_mvae.core.analysis.observed import observed_variation
+from q2_mvae.core.data.table import align
+from q2_mvae.core.model import Model, axis_columns
+from q2_mvae.core.settings import ALL_CORES, AUTO, N_NEIGHBORS
+
+from .inputs import read_lineages, read_metadata, read_table
 from .outputs import balances_frame, dense_table_file, distance_file, placement, tree_file
+from .running import running, tell
 
 
 def project(
@@ -25,13 +28,12 @@ def project(
     device: str = AUTO,
     n_threads: int = ALL_CORES,
 ) -> tuple[pd.DataFrame, OrdinationFormat, OrdinationFormat]:
-    from ..core import projection
-    from ..core.compute import open_compute
+    from q2_mvae.core import projection
 
-    with open_compute(device, n_threads) as compute:
+    with running(device, n_threads) as compute:
         counts, columns = read_table(table, metadata), read_metadata(metadata)
         placed = projection.project(model, counts, compute, columns, refine)
-    tell(placed.left_out)
+    tell(placed.notices())
     return placement(placed)
 
 
@@ -43,20 +45,20 @@ def denoise(
     device: str = AUTO,
     n_threads: int = ALL_CORES,
 ) -> BIOMV210Format:
-    from ..core import denoising, projection
-    from ..core.compute import open_compute
+    from q2_mvae.core import projection
+    from q2_mvae.core.analysis import denoising
 
-    counts = read_table(table, metadata)
-    limits.require_dense_table(len(counts.sample_ids), len(model.feature_ids))
-    if residuals and not model.settings.needs_counts:
+    if residuals and not model.method.models_reads:
         residuals = False
         tell(
             [f"{model.settings.kind} has no model of sampling noise, so this is its low-rank fit."]
         )
-    with open_compute(device, n_threads) as compute:
+    with running(device, n_threads) as compute:
+        counts = read_table(table, metadata)
+        limits.require_dense_table(len(counts.sample_ids), len(model.feature_ids))
         placed = projection.project(model, counts, compute, read_metadata(metadata))
         shares = denoising.denoise(placed, compute, residuals)
-    tell(placed.left_out)
+    tell(placed.notices())
     return dense_table_file(shares, placed.table.sample_ids, model.feature_ids)
 
 
@@ -75,21 +77,20 @@ def proportionality(
     device: str = AUTO,
     n_threads: int = ALL_CORES,
 ) -> tuple[LSMatFormat, pd.DataFrame]:
-    from ..core import proportionality as core
-    from ..core.compute import open_compute
+    from q2_mvae.core.analysis import proportionality as core
 
     ids, best = model.feature_ids, core.best_determined(model, max_features)
     remedy = "Lower max_features: `pairs` still covers every feature."
     limits.require_distance_matrix(len(best), "features", remedy)
     limits.require_pairs(len(ids), n_neighbors)
-    counts = None if table is None else align(read_table(table), ids)[0].counts
-    with open_compute(device, n_threads) as compute:
+    with running(device, n_threads) as compute:
+        counts = None if table is None else align(read_table(table), ids)[0].counts
         pairs = core.nearest_pairs(model, n_neighbors, compute)
 
     columns = {"feature_a": ids[pairs.first], "feature_b": ids[pairs.second]}
     columns |= {name: getattr(pairs, name) for name in ("variation", "distance", "rho", "phi")}
     if counts is not None:
-        observed = core.observed_variation(counts, pairs.first, pairs.second)
+        observed = observed_variation(counts, pairs.first, pairs.second)
         columns["observed_variation"], columns["shared_samples"] = observed
     frame = pd.DataFrame(columns).iloc[np.argsort(pairs.variation, kind="stable")]
     frame.index = pd.Index([f"pair-{row + 1}" for row in range(len(frame))], name="id")

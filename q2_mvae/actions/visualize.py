@@ -6,11 +6,13 @@ import pandas as pd
 import qiime2
 from q2_types.feature_table import BIOMV210Format
 
-from ..core.model import Model, axis_columns
-from ..core.settings import ALL_CORES, AUTO, Settings
-from ..core.wording import some
-from .inputs import read_lineages, read_metadata, read_table, tell
+from q2_mvae.core.model import Model, axis_columns
+from q2_mvae.core.settings import ALL_CORES, AUTO, Settings
+from q2_mvae.core.wording import some
+
+from .inputs import read_lineages, read_metadata, read_table
 from .outputs import balances_frame, loadings_frame
+from .running import running, tell
 
 
 def summarize(
@@ -20,7 +22,7 @@ def summarize(
     taxonomy: pd.DataFrame | None = None,
     metadata: qiime2.Metadata | None = None,
 ) -> None:
-    from ..report.summary import write_summary
+    from q2_mvae.report.summary import write_summary
 
     if (axes := axis_columns(coordinates)) != model.axis_names:
         raise ValueError(
@@ -52,13 +54,12 @@ def evaluate(
     device: str = AUTO,
     n_threads: int = ALL_CORES,
 ) -> None:
-    from ..core.compute import open_compute
-    from ..report.comparison.assemble import write_comparison
-    from ..report.comparison.contest import Contest
+    from q2_mvae.report.comparison.assemble import write_comparison
+    from q2_mvae.report.comparison.contest import Contest
 
     if host and not label:
         raise ValueError("host only groups the folds for predicting a label. Name a label too.")
-    counts, columns = read_table(table, metadata), read_metadata(metadata)
-    with open_compute(device, n_threads) as compute:
+    with running(device, n_threads) as compute:
+        counts, columns = read_table(table, metadata), read_metadata(metadata)
         contest = Contest(models, true_model, counts, columns, compute, random_seed)
         tell(write_comparison(Path(output_dir), contest, label, host))

@@ -10,15 +10,8 @@ from q2_types.sample_data import SampleData
 from q2_types.tree import Phylogeny, Rooted
 from qiime2.plugin import Bool, Choices, Int, List, Metadata, Properties, Range, Str, Visualization
 
-from ..core.settings import (
-    AUTO,
-    CODA_METHODS,
-    DEVICES,
-    MAX_AUTO_RANK,
-    OBJECTIVES,
-    RANK_WITHOUT_EVIDENCE,
-)
-from ..types.semantic import (
+from q2_mvae.core import settings
+from q2_mvae.types.semantic import (
     MVAEBalances,
     MVAECoordinates,
     MVAELoadings,
@@ -40,11 +33,18 @@ def _between(least: int, most: int) -> Any:
     return Int % Range(least, most, inclusive_end=True)
 
 
+def _term(option: settings.Option) -> Term:
+    if option.least is None:
+        return Term(Str % Choices(option.words), option.help)
+    numbers = _between(option.least, option.most) if option.most else _at_least(option.least)
+    return Term(numbers | Str % Choices(option.words) if option.words else numbers, option.help)
+
+
 COUNTS = Term(
     FeatureTable[Frequency],
     "Raw counts. Do not rarefy them or add a pseudocount: the model accounts for depth and zeros.",
 )
-FIXED_RANK = Term(_at_least(1), "The number of axes.")
+FIXED_RANK = _term(settings.FIXED_RANK)
 EXTENDED_RANK = Term(
     FIXED_RANK.type,
     "The number of axes, no fewer than the model has. If left out, a marginal model gains the "
@@ -77,45 +77,9 @@ INPUTS = {
 }
 
 PARAMETERS = {
-    "n_components": Term(
-        FIXED_RANK.type | Str % Choices(AUTO),
-        "The number of axes. `auto` keeps those that stand out from noise, up to "
-        f"{MAX_AUTO_RANK}. The analytic and stochastic objectives cannot tell, and take it to mean "
-        f"{RANK_WITHOUT_EVIDENCE}.",
-    ),
-    "objective": Term(
-        Str % Choices(OBJECTIVES),
-        "How to train the model. `marginal` is the fastest, and the best for ordination. "
-        "`stochastic` predicts abundant features best. `analytic` behaves much like PCA with a "
-        "pseudocount. The last two are the original paper's.",
-    ),
-    "encoder_depth": Term(
-        _between(1, 10),
-        "Layers in the network that maps a sample to the axes; 1 is linear. With the marginal "
-        "objective it matters only to `project` with refine off.",
-    ),
-    "method": Term(
-        Str % Choices(CODA_METHODS),
-        "`coda-pca` fits abundant parts most closely, and `scoda-pca` is a milder form of it. "
-        "`clr-pca` is ordinary PCA of centred log-ratios. `coda-ae` and `clr-ae` are autoencoders, "
-        "which can follow curved structure.",
-    ),
+    **{name: _term(option) for name, option in settings.OPTIONS.items()},
     "metadata": Term(Metadata, "Sample metadata. It must hold any covariates of the model."),
-    "covariates": Term(
-        List[Str],
-        "Metadata columns, such as batch or subject, whose effects are taken out. The axes then "
-        "show what is left.",
-    ),
-    "min_sample_reads": Term(
-        _at_least(1), "Samples with fewer reads are left out. Ignored for proportions."
-    ),
-    "min_feature_prevalence": Term(_at_least(1), "Features in fewer samples are left out."),
-    "max_epochs": Term(
-        _at_least(1), "The most passes over the table. A fit stops sooner, once it has converged."
-    ),
-    "random_seed": Term(_at_least(0), "The same seed gives the same result on the same device."),
-    "device": Term(Str % Choices(DEVICES), "Where to compute. `auto` takes a GPU if there is one."),
-    "n_threads": Term(_between(0, 1024), "How many CPU cores to use; 0 uses them all."),
+    "covariates": Term(List[Str], settings.COVARIATES_HELP),
     "refine": Term(
         Bool,
         "Fit each sample to the axes. If off, the encoder's first guess is returned, which is "

@@ -15,15 +15,17 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from .compute import Compute, open_compute
-from .denoising import denoise
-from .fitting import Inputs, fit
+from .analysis.denoising import denoise
+from .analysis.proportionality import nearest_pairs
+from .analysis.recovery import disparity, loading_errors
+from .data.table import index_of
+from .engine.compute import Compute, open_compute
+from .fitting import fit
+from .methods import CODA_METHODS, OBJECTIVES
+from .planning import Inputs
 from .projection import Projection, project
-from .proportionality import nearest_pairs
-from .recovery import disparity, loading_errors
-from .settings import CODA_METHODS, OBJECTIVES, Scenario, Settings
+from .settings import Scenario, Settings
 from .simulation import Simulation, simulate
-from .table import positions
 
 SMALL = Scenario(n_samples=600, n_features=800, rank=5)
 LARGE = {
@@ -33,7 +35,6 @@ LARGE = {
 _MAX_CPU_ENTRIES = 10**9
 _SAME_MAP = 1e-3
 # Adam amplifies rounding, so two runs of a network end at equally good but different points.
-_NETWORKS = ("analytic", "stochastic", "clr-ae", "coda-ae")
 _SAME_LOSS = 0.05
 
 
@@ -52,7 +53,7 @@ def cases(truth: Simulation, compute: Compute) -> Iterator[tuple[str, Inputs, Se
     runs = {"run": {name: "abc"[row % 3] for row, name in enumerate(table.sample_ids)}}
     yield "marginal, covariates", Inputs(table, metadata=runs), Settings(covariates=("run",))
     old, new = map(table.take, np.array_split(np.arange(len(table.sample_ids)), 2))
-    for kind in ("marginal", "coda-pca"):
+    for kind in (OBJECTIVES[0], CODA_METHODS[0]):
         pretrained = fit(Inputs(old), Settings(kind, rank - 1), compute).model
         yield f"{kind}, fine-tuned", Inputs(new, pretrained=pretrained), Settings(kind, rank)
 
@@ -61,7 +62,7 @@ def uses(fitted: Projection, inputs: Inputs, compute: Compute) -> list[np.ndarra
     """What the other actions compute from a model."""
     model = fitted.model
     placed = project(model, inputs.table, compute, inputs.metadata)
-    shares = denoise(placed, compute, residuals=model.settings.needs_counts)
+    shares = denoise(placed, compute, residuals=model.method.models_reads)
     return [placed.coordinates, np.log(shares), nearest_pairs(model, 3, compute).variation]
 
 
@@ -81,7 +82,7 @@ def _agreement(cpu: Compute, gpu: Compute) -> bool:
         results = zip(uses(here.fitted, inputs, cpu), uses(here.fitted, inputs, gpu), strict=True)
         used = max(np.linalg.norm(left - right) / np.linalg.norm(left) for left, right in results)
         repeats = np.array_equal(first.fitted.coordinates, there.fitted.coordinates)
-        same = loss < _SAME_LOSS and (apart < _SAME_MAP or settings.kind in _NETWORKS)
+        same = loss < _SAME_LOSS and (apart < _SAME_MAP or settings.method.trained_by_adam)
         agrees = bool(same and used < _SAME_MAP and repeats)
         passed &= agrees
         print(
@@ -102,9 +103,7 @@ def _large(name: str, cpu: Compute, gpu: Compute) -> None:
             Inputs(truth.table), Settings(n_components=scenario.rank), compute
         )
         model = fitted.model
-        true = truth.model.parameters.loadings[
-            positions(model.feature_ids, truth.table.feature_ids)
-        ]
+        true = truth.model.parameters.loadings[index_of(model.feature_ids, truth.table.feature_ids)]
         subspace = loading_errors(true, model.parameters.loadings)["subspace distance"]
         samples = disparity(truth.coordinates, fitted.coordinates)
         print(

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .covariates import Covariate
+from .data.covariates import Covariate
+from .data.table import LeftOut
+from .data.tree import BalanceTree
+from .methods.method import Method
 from .settings import AUTO, Settings
-from .table import LeftOut
-from .tree import BalanceTree
 from .wording import counted
 
 _EMPTY_SCALE = 1e-4
@@ -89,7 +90,8 @@ class Record:
     real_axes: int | None  # how many have evidence on their side; only `marginal` can tell
     has_phylogeny: bool  # if not, the tree is arbitrary
     left_out: list[LeftOut]
-    sample_hashes: list[str]
+    sample_hashes: list[str]  # one for each training sample, even if two studies reuse an ID
+    prevalence: np.ndarray  # how many training samples held each feature
     typical_residual: float  # the training samples' median; a sample's misfit is relative to it
     priors: list[float]  # variances of the intercepts, each axis's loadings and each term's effects
 
@@ -105,8 +107,25 @@ class Model:
     record: Record
 
     @property
-    def has_posterior(self) -> bool:
-        return self.settings.kind == "marginal"
+    def method(self) -> Method:
+        return self.settings.method
+
+    @property
+    def convergence_problem(self) -> str | None:
+        """What went wrong and what to do, if the fit did not converge."""
+        epochs = len(self.record.trace)
+        if self.record.converged:
+            return None
+        remedy = "Raise max_epochs."
+        if epochs < self.settings.max_epochs:
+            remedy = "Its loss had risen again. Try another random_seed, or fewer axes."
+        return f"The fit had not converged after {counted(epochs, 'epoch')}. {remedy}"
+
+    @property
+    def known_feature_ids(self) -> list[str]:
+        """Those that it was fitted to, and those that it saw and left out."""
+        groups = [group for group in self.record.left_out if group.noun == "feature"]
+        return sorted({*self.feature_ids, *(name for group in groups for name in group.ids)})
 
     @property
     def axis_names(self) -> list[str]:
@@ -128,11 +147,8 @@ class Model:
     def notices(self) -> list[str]:
         """What a user must be told about this fit."""
         notices = [str(group) for group in self.record.left_out]
-        if not self.record.converged:
-            notices.append(
-                f"The fit had not converged after {counted(len(self.record.trace), 'epoch')}. "
-                "Raise max_epochs."
-            )
+        if self.convergence_problem:
+            notices.append(self.convergence_problem)
         if self.record.real_axes == 0:
             notices.append(
                 "No structure was found: the samples differ no more than noise would make them."

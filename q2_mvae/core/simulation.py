@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from .data.newick import Phylogeny
+from .data.table import Table
+from .data.tree import build_tree
 from .limits import require_memory
 from .model import Layer, Model, Parameters, Record
-from .newick import Phylogeny
 from .settings import Scenario, Settings
-from .table import Table
-from .tree import build_tree
 
 _BLOCK_ENTRIES = 2**20
 
@@ -63,7 +63,17 @@ def simulate(scenario: Scenario, n_threads: int = 1) -> Simulation:
     table = Table(counts, _ids("S", n), _ids("F", d))
     settings = Settings(n_components=rank, random_seed=scenario.random_seed)
     tree = build_tree(table, _random_phylogeny(table.feature_ids, generator))[0]
-    record = Record([], True, rank, True, [], [], 1.0, [])
+    record = Record(
+        trace=[],
+        converged=True,
+        real_axes=rank,
+        has_phylogeny=True,
+        left_out=[],
+        sample_hashes=[],
+        prevalence=np.zeros(d),
+        typical_residual=1.0,
+        priors=[],
+    )
     model = Model(settings, table.feature_ids, tree, [], parameters, np.zeros(rank), record)
     return Simulation(table, model, factors)
 

@@ -3,23 +3,18 @@
 import hashlib
 import io
 import json
+import tempfile
 import zipfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .covariates import Covariate
-from .model import Layer, Model, Parameters, Record
-from .settings import CODA_METHODS, OBJECTIVES, Settings
-from .table import LeftOut
-from .tree import BalanceTree
+from .migrations import MIGRATIONS
+from .model import Model
+from .schema import FORMAT_VERSION, Stored, assemble, describe
 
-FORMAT_VERSION = 1
 DESCRIPTION, ARRAYS, TREE = "model.json", "arrays.npz", "tree.nwk"
-_PLAIN_ARRAYS = ("intercept", "axes", "scales", "effects", "variances")
-_TREE_ARRAYS = ("order", "splits", "tip_lengths", "node_lengths")
 
 
 class ModelError(ValueError):
@@ -27,34 +22,44 @@ class ModelError(ValueError):
 
 
 def save_model(model: Model, folder: Path) -> None:
-    parameters = model.parameters
-    arrays: dict[str, Any] = {name: getattr(parameters, name) for name in _PLAIN_ARRAYS}
-    arrays |= {f"tree_{name}": getattr(model.tree, name) for name in _TREE_ARRAYS}
-    for network in ("encoder", "decoder"):
-        for index, layer in enumerate(getattr(parameters, network)):
-            arrays |= {f"{network}_{index}_{name}": part for name, part in layer._asdict().items()}
-    np.savez(folder / ARRAYS, centre=model.centre, **arrays)
+    description, arrays = describe(model)
+    np.savez(folder / ARRAYS, **arrays)
     (folder / TREE).write_bytes(model.tree.newick(model.feature_ids).encode())
-    description = {
-        "format_version": FORMAT_VERSION,
-        "settings": asdict(model.settings),
-        "noise": parameters.noise,
-        "covariates": [vars(covariate) for covariate in model.covariates],
-        "record": vars(model.record) | {"left_out": [vars(item) for item in model.record.left_out]},
-        "feature_ids": list(model.feature_ids),
-    }
     description["checksum"] = _checksum(description, folder)
     (folder / DESCRIPTION).write_text(json.dumps(description, allow_nan=False), encoding="utf-8")
 
 
+def save_new_model(model: Model, folder: Path) -> None:
+    """The folder appears only when it is whole, and never replaces another."""
+    require_new_folder(folder)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        (whole := Path(scratch, "model")).mkdir()
+        save_model(model, whole)
+        whole.rename(folder)
+
+
+def require_new_folder(folder: Path) -> None:
+    if folder.exists() or not folder.parent.is_dir():
+        raise ValueError(f"{folder} must be a new name in a folder that exists.")
+
+
 def load_model(folder: Path) -> Model:
+    if not folder.is_dir():
+        raise ModelError(
+            f"{folder} is not a folder. Give one that a model was saved or exported to."
+        )
     try:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         _require_known_version(description["format_version"])
         if description.pop("checksum") != _checksum(description, folder):
             raise ValueError("its checksum does not match its content")
         with np.load(io.BytesIO((folder / ARRAYS).read_bytes()), allow_pickle=False) as archive:
-            model = _assemble(description, dict(archive))
+            stored = Stored(description, dict(archive))
+        if not all(np.isfinite(array).all() for array in stored.arrays.values()):
+            raise ValueError("it holds values that are not finite")
+        for version in range(description["format_version"], FORMAT_VERSION):
+            stored = MIGRATIONS[version](stored)
+        model = assemble(stored)
         _require_consistent(model)
     except ModelError:
         raise
@@ -67,10 +72,10 @@ def load_model(folder: Path) -> Model:
 
 
 def _require_known_version(version: object) -> None:
-    if version != FORMAT_VERSION:
+    if version not in (*MIGRATIONS, FORMAT_VERSION):
         raise ModelError(
-            f"The model has format version {version!r}, and this q2-mvae reads version "
-            f"{FORMAT_VERSION}. Upgrade q2-mvae to open it."
+            f"The model has format version {version!r}, and this q2-mvae reads versions "
+            f"up to {FORMAT_VERSION}. Upgrade q2-mvae to open it."
         )
 
 
@@ -79,34 +84,6 @@ def _checksum(description: dict[str, Any], folder: Path) -> str:
     for name in (ARRAYS, TREE):
         digest.update((folder / name).read_bytes())
     return digest.hexdigest()
-
-
-def _assemble(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Model:
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise ValueError("it holds values that are not finite")
-
-    def layers(network: str) -> list[Layer]:
-        depth = sum(name.startswith(network) for name in arrays) // 2
-        return [
-            Layer(*(arrays[f"{network}_{i}_{part}"] for part in Layer._fields))
-            for i in range(depth)
-        ]
-
-    settings, record = description["settings"], description["record"]
-    return Model(
-        Settings(**settings | {"covariates": tuple(settings["covariates"])}),
-        np.array(description["feature_ids"], object),
-        BalanceTree(*(arrays[f"tree_{name}"] for name in _TREE_ARRAYS)),
-        [Covariate(**covariate) for covariate in description["covariates"]],
-        Parameters(
-            **{name: arrays[name] for name in _PLAIN_ARRAYS},
-            noise=float(description["noise"]),
-            encoder=layers("encoder"),
-            decoder=layers("decoder"),
-        ),
-        arrays["centre"],
-        Record(**record | {"left_out": [LeftOut(**item) for item in record["left_out"]]}),
-    )
 
 
 def _require_consistent(model: Model) -> None:
@@ -120,9 +97,8 @@ def _require_consistent(model: Model) -> None:
         (parameters.encoder[0].weight.shape[:1], (d,)),
         (parameters.encoder[-1].bias.shape, (k,)),
         (model.centre.shape, (k,)),
+        (model.record.prevalence.shape, (d,)),
         (model.tree.splits.shape, (d - 1, 3)),
     ]
     if any(found != expected for found, expected in shapes):
         raise ValueError("the shapes of its arrays do not agree")
-    if model.settings.kind not in OBJECTIVES + CODA_METHODS:
-        raise ValueError(f"{model.settings.kind!r} is not a kind of model")

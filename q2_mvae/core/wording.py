@@ -3,9 +3,6 @@
 from collections.abc import Iterable
 from itertools import islice
 
-TRANSPOSE_HINT = (
-    "The table seems to have samples and features swapped: run `qiime feature-table transpose`."
-)
 _SHOWN = 5
 _LONGEST = 40
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..core.clades import named_ranks, short_name
-from ..core.model import Model
+from q2_mvae.core.data.taxonomy import named_ranks, short_name
+from q2_mvae.core.model import Model
+
 from .page import Section, figure, label, numbers, write_page
 from .verdict import POOR_FIT, depth_correlations, has_depths, verdict
 
@@ -31,7 +32,7 @@ def write_summary(
     )
     columns = (pd.DataFrame() if metadata is None else metadata).reindex(coordinates.index)
     step = -(-len(coordinates) // _MAX_POINTS)
-    intervals = " Bars are 90% intervals, given the axes." * model.has_posterior
+    intervals = " Bars are 90% intervals, given the axes." * model.method.has_posterior
     sections = [
         Section(
             "Samples",
@@ -47,7 +48,7 @@ def write_summary(
             "What drives each axis",
             "A loading is the change in a log-ratio for one standard deviation along the axis. "
             "Those shown are the furthest from zero on each side"
-            + (", allowing for their uncertainty." if model.has_posterior else ".")
+            + (", allowing for their uncertainty." if model.method.has_posterior else ".")
             + intervals,
             widget="drivers",
             downloads={
@@ -145,7 +146,7 @@ def _variance(model: Model) -> Section:
 
 
 def _trace(model: Model) -> Section:
-    is_bound = model.settings.needs_counts
+    is_bound = model.method.loss_is_bound
     name = "Bound per sample" if is_bound else "Loss per sample"
     values = np.array(model.record.trace) * (-1 if is_bound else 1)
     frame = pd.DataFrame({"epoch": np.arange(len(values)) + 1, name.lower(): values})

@@ -4,10 +4,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from ..core.model import Model
-from ..core.recovery import correlation
-from ..core.settings import AUTO, MAX_AUTO_RANK
-from ..core.wording import counted, percent, some
+from q2_mvae.core.analysis.recovery import correlation
+from q2_mvae.core.methods.marginal import MAX_AUTO_RANK
+from q2_mvae.core.model import Model
+from q2_mvae.core.settings import AUTO
+from q2_mvae.core.wording import counted, percent, some
+
 from .page import Finding
 
 DEPTH_CORRELATION = 0.5
@@ -56,9 +58,9 @@ def _convergence(model: Model) -> Finding:
     epochs = counted(len(model.record.trace), "epoch")
     if not model.record.trace:
         return Finding("This is a simulation's true model, so it was not fitted.")
-    if model.record.converged:
-        return Finding(f"The fit converged after {epochs}.")
-    return Finding(f"The fit had not converged after {epochs}.", "Raise max_epochs.", True)
+    if model.convergence_problem:
+        return Finding(model.convergence_problem, needs_attention=True)
+    return Finding(f"The fit converged after {epochs}.")
 
 
 def _axes(model: Model) -> Finding:

@@ -8,8 +8,8 @@ import qiime2
 from qiime2.metadata import MetadataFileError
 from qiime2.plugin import ValidationError, model
 
-from ..core import storage
-from ..core.model import axis_columns
+from q2_mvae.core import storage
+from q2_mvae.core.model import axis_columns
 
 
 class _ModelPart(model.BinaryFileFormat):

@@ -6,8 +6,9 @@ from pathlib import Path
 import pandas as pd
 import qiime2
 
-from ..core.model import Model
-from ..core.storage import load_model, save_model
+from q2_mvae.core.model import Model
+from q2_mvae.core.storage import load_model, save_model
+
 from .formats import MVAEModelDirFmt, TableFormat
 from .writers import write_table
 

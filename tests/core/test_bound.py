@@ -11,9 +11,9 @@ import twins
 from scipy.integrate import quad
 from studies import CPU
 
-from q2_mvae.core.blocks import Blocks
-from q2_mvae.core.entries import NOISE_RANGE, EntryBound, saturated_loss
-from q2_mvae.core.newton import Gaussian, Regression, newton_step
+from q2_mvae.core.engine.blocks import Blocks
+from q2_mvae.core.methods.marginal.entries import NOISE_RANGE, EntryBound, saturated_loss
+from q2_mvae.core.methods.marginal.newton import Gaussian, Regression, newton_step
 
 NOISES = [0.01, 1.0, 10.0]
 ENTRIES = [*product([0, 1, 7, 300], [-6.0, -1.3, 0.4, 5.0]), (1e5, 11.0), (1e9, 19.0), (0, 15.0)]

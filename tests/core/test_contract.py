@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from studies import CPU, KINDS, fit_table, fitted, study, table_of
+from studies import CPU, KINDS, fit_table, fitted, redraw, study, table_of
 
-from q2_mvae.core import blocks
-from q2_mvae.core.compute import open_compute
-from q2_mvae.core.denoising import denoise
+from q2_mvae.core.analysis.denoising import denoise
+from q2_mvae.core.analysis.recovery import disparity
+from q2_mvae.core.engine import blocks, settling
+from q2_mvae.core.engine.compute import open_compute
+from q2_mvae.core.methods.pretraining import carry_over
 from q2_mvae.core.projection import project
-from q2_mvae.core.recovery import disparity
 from q2_mvae.core.storage import load_model, save_model
 
 every_kind = pytest.mark.parametrize("kind", KINDS)
@@ -41,11 +42,11 @@ def test_the_biplot_multiplies_out_to_the_centred_fit(kind):
 
 
 @every_kind
-def test_order_tree_and_threads_do_not_change_the_fit(kind):
+def test_order_and_tree_do_not_change_the_fit(kind):
     truth, generator = study(), np.random.default_rng(0)
     shuffled = truth.table.take(*map(generator.permutation, truth.table.counts.shape))
     phylogeny = truth.model.tree.phylogeny(truth.table.feature_ids)
-    again = fit_table(shuffled, kind, inputs={"phylogeny": phylogeny}, n_threads=2)
+    again = fit_table(shuffled, kind, inputs={"phylogeny": phylogeny})
     np.testing.assert_array_equal(again.table.sample_ids, fitted(kind).table.sample_ids)
     np.testing.assert_allclose(again.coordinates, fitted(kind).coordinates, atol=1e-4)
 
@@ -74,7 +75,7 @@ def test_fine_tuning_takes_in_new_features_and_keeps_the_old_axes(kind):
 @every_kind
 def test_denoised_compositions_have_no_zeros(kind):
     result = fitted(kind)
-    shares = denoise(result, CPU, residuals=result.model.settings.needs_counts)
+    shares = denoise(result, CPU, residuals=result.model.method.models_reads)
     assert shares.min() > 0
     np.testing.assert_allclose(shares.sum(1), 1)
 
@@ -147,15 +148,62 @@ def test_torch_and_numpy_are_left_as_they_were():
     assert after == before
 
 
-def test_n_threads_is_honoured():
-    with open_compute("cpu", 2) as compute:
-        seen = set(
-            compute.map(lambda _: (threading.get_ident(), torch.get_num_threads()), range(50))
-        )
-    assert len(seen) <= 2 and {threads for _, threads in seen} == {1}
+@pytest.mark.parametrize("n_threads", [2, 3])
+def test_n_threads_work_at_once_and_no_more(n_threads):
+    meeting = threading.Barrier(n_threads, timeout=20)
+
+    def work(_):
+        meeting.wait()
+        return threading.get_ident(), torch.get_num_threads()
+
+    with open_compute("cpu", n_threads) as compute:
+        seen = set(compute.map(work, range(30)))
+    assert len(seen) == n_threads and {threads for _, threads in seen} == {1}
+
+
+@every_kind
+def test_threads_do_not_change_the_fit(kind, monkeypatch):
+    workers, make_block = set(), blocks.Block
+
+    def watched(*parts):
+        workers.add(threading.current_thread())
+        return make_block(*parts)
+
+    table = study(400, 600).table
+    alone = fit_table(table, kind, max_epochs=8)
+    monkeypatch.setattr(blocks, "Block", watched)
+    shared = fit_table(table, kind, max_epochs=8, n_threads=2)
+    assert len(workers - {threading.main_thread()}) == 2
+    np.testing.assert_array_equal(shared.coordinates, alone.coordinates)
 
 
 def test_a_model_holds_no_training_sample_ids(tmp_path):
     table = replace(study().table, sample_ids=np.array([f"patient-{i}" for i in range(60)], object))
     save_model(fit_table(table).model, tmp_path)
     assert not any(b"patient" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+def test_a_fine_tuned_model_counts_samples_whose_ids_were_reused():
+    tuned = fit_table(redraw(study()), inputs={"pretrained": fitted().model}).model
+    assert carry_over(tuned, tuned.feature_ids, []).n_samples == 120
+
+
+@pytest.mark.parametrize("kind", ["marginal", "stochastic", "coda-pca"])
+def test_samples_that_do_not_come_to_rest_are_named(kind, monkeypatch):
+    model, table = fitted(kind).model, redraw(study()).take(np.arange(5))
+    assert not any("rest" in notice for notice in project(model, table, CPU).notices())
+    monkeypatch.setattr(settling, "MAX_STEPS", 1)
+    assert "5 samples had not come to rest" in project(model, table, CPU).notices()[-1]
+
+
+@pytest.mark.parametrize("kind", ["marginal", "coda-pca"])
+def test_the_encoder_is_a_ridge_regression_on_its_own_input(kind):
+    result = fitted(kind)
+    prepared = result.model.method.prepare(result.table.counts).astype(float)
+    prepared.data = result.model.method.log(torch.tensor(prepared.data)).numpy()
+    logs = prepared.toarray() - prepared.toarray().mean(0)
+    ridge, logs = 0.25 * logs.var(0).sum(), logs - logs.mean(1, keepdims=True)
+    literal = np.linalg.solve(logs.T @ logs + ridge * np.eye(logs.shape[1]), logs.T)
+    expected = literal @ result.placement.factors
+    found = result.model.parameters.encoder[0].weight
+    assert np.linalg.norm(found - expected) < 0.01 * np.linalg.norm(expected)

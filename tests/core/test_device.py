@@ -3,13 +3,15 @@
 Tensors that ask for the pretend device stay on the CPU under a subclass, which keeps CUDA's rules.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
 from q2_mvae.core import check
-from q2_mvae.core.compute import Compute
+from q2_mvae.core.engine.compute import Compute
 from q2_mvae.core.fitting import fit
 from q2_mvae.core.settings import Scenario
 from q2_mvae.core.simulation import simulate
@@ -65,7 +67,7 @@ def test_the_pretend_device_catches_a_stray_tensor(stray):
 
 @pytest.mark.parametrize(("name", "inputs", "settings"), CASES, ids=[case[0] for case in CASES])
 def test_every_tensor_is_made_on_the_device(name, inputs, settings):
-    settings = settings.with_fitting(1, 2, 12, 0)
+    settings = replace(settings, max_epochs=12)
     expected = check.uses(fit(inputs, settings, CPU), inputs, CPU)
     with PretendDevice():
         found = check.uses(fit(inputs, settings, Compute(ELSEWHERE)), inputs, Compute(ELSEWHERE))

@@ -9,12 +9,15 @@ import twins
 from scipy.spatial.distance import jensenshannon
 from studies import CPU, fit_table, fitted, study, table_of
 
-from q2_mvae.core import metrics, paper
-from q2_mvae.core.blocks import Blocks
-from q2_mvae.core.coda_loss import LOSSES
-from q2_mvae.core.minibatch import batch_gradient, centre_first
-from q2_mvae.core.recovery import disparity
-from q2_mvae.core.settings import CODA_METHODS
+from q2_mvae.core.analysis import metrics
+from q2_mvae.core.analysis.recovery import disparity
+from q2_mvae.core.engine.blocks import Blocks
+from q2_mvae.core.engine.minibatch import Problem, batch_gradient, centre_encoder
+from q2_mvae.core.methods import CODA_METHODS, METHODS
+from q2_mvae.core.methods.coda.losses import LOSSES
+from q2_mvae.core.methods.vae.analytic import gaussian_loss
+from q2_mvae.core.methods.vae.stochastic import multinomial_loss
+from q2_mvae.core.methods.vae.training import LEAST_NOISE, Vae
 
 
 def centred_pair(seed, scale=1.5):
@@ -25,7 +28,7 @@ def centred_pair(seed, scale=1.5):
 @pytest.mark.parametrize("method", CODA_METHODS)
 def test_coda_losses_and_slopes_are_the_papers(method):
     y, c = centred_pair(0)
-    terms = LOSSES[method](y, c)
+    terms = LOSSES[METHODS[method].loss](y, c)
     literal = twins.coda_loss(method, y.requires_grad_(), c)
     torch.testing.assert_close(terms.loss, literal.detach() - twins.coda_loss(method, c, c))
     difference = terms.slope + torch.autograd.grad(literal.sum(), y)[0]
@@ -35,7 +38,7 @@ def test_coda_losses_and_slopes_are_the_papers(method):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_surrogate_bounds_the_coda_pca_loss(seed):
     y, c = centred_pair(seed, scale=0.2 * (1 + seed))
-    assert (LOSSES["scoda-pca"](y, c).loss >= LOSSES["coda-pca"](y, c).loss).all()
+    assert (LOSSES["surrogate"](y, c).loss >= LOSSES["bregman"](y, c).loss).all()
 
 
 def test_clr_pca_is_an_exact_svd():
@@ -56,7 +59,7 @@ def test_linear_fits_end_near_a_minimum_of_the_literal_loss(method):
     c = torch.tensor(twins.clr_with_zeros_replaced(result.table.counts.toarray()))
     free = [
         torch.tensor(part, requires_grad=True)
-        for part in (result.positions.factors, result.model.parameters.coefficients)
+        for part in (result.placement.factors, result.model.parameters.coefficients)
     ]
     optimiser = torch.optim.LBFGS(free, max_iter=200, line_search_fn="strong_wolfe")
 
@@ -109,9 +112,7 @@ def test_the_multinomial_loss_and_gradient_are_literal():
     x = CPU.tensor(counts.toarray())
     logits = CPU.normal(np.random.default_rng(0), *x.shape).requires_grad_()
     reads = x.sum(1, keepdim=True)
-    fast = next(
-        Blocks(counts, CPU).each(lambda block: paper.multinomial_loss(logits, block, reads, CPU))
-    )
+    fast = next(Blocks(counts, CPU).each(lambda block: multinomial_loss(logits, block, reads, CPU)))
     slow = torch.xlogy(x, x / reads).sum() - (x * logits.log_softmax(1)).sum()
     torch.testing.assert_close(fast, slow)
     torch.testing.assert_close(
@@ -127,8 +128,8 @@ def test_the_gaussian_loss_and_gradients_match_the_dense_gaussian():
     normal = torch.distributions.MultivariateNormal(
         intercept + factors @ loadings.T, loadings * spread @ loadings.T + noise * torch.eye(9)
     )
-    shift = eta.numel() * math.log(2 * math.pi * paper._LEAST_NOISE) / 2
-    fast = paper.gaussian_loss(eta.clone(), paper.Vae(*inputs[1:], []), factors, 9) + shift
+    shift = eta.numel() * math.log(2 * math.pi * LEAST_NOISE) / 2
+    fast = gaussian_loss(eta.clone(), Vae(*inputs[1:]), factors, 9) + shift
     slow = -normal.log_prob(eta).sum()
     torch.testing.assert_close(fast, slow)
     torch.testing.assert_close(*(torch.autograd.grad(loss, inputs) for loss in (fast, slow)))
@@ -136,22 +137,22 @@ def test_the_gaussian_loss_and_gradients_match_the_dense_gaussian():
 
 def test_a_batch_has_the_gradient_of_its_whole_loss():
     counts, generator = study(600, 400).table.counts, np.random.default_rng(0)
-    tensors = [CPU.normal(generator, *shape).requires_grad_() for shape in [(400, 2), (2,)]]
+    shapes = {"encoder.0.weight": (400, 2), "encoder.0.bias": (2,)}
+    tensors = {key: CPU.normal(generator, *shapes[key]).requires_grad_() for key in shapes}
     blocks, targets = Blocks(counts, CPU), CPU.normal(generator, 600, 2)
     assert len(list(blocks.each(lambda block: block.rows))) > 1
 
     def loss(weights, x, rows):
-        return (x.log1p() @ weights[0] + weights[1] - targets[rows]).square().sum()
+        fitted = x.log1p() @ weights["encoder.0.weight"] + weights["encoder.0.bias"]
+        return (fitted - targets[rows]).square().sum()
 
-    fast = batch_gradient(
-        tensors,
-        centre_first,
-        lambda weights, block, rows: loss(weights, block.dense(), rows),
-        blocks,
-        torch.arange(600),
+    problem = Problem(
+        tensors, {}, centre_encoder, lambda weights, block, rows: loss(weights, block.dense(), rows)
     )
-    slow = loss(centre_first(tensors), CPU.tensor(counts.toarray()), slice(None))
-    gradient = torch.cat([part.flatten() for part in torch.autograd.grad(slow, tensors)])
+    fast = batch_gradient(tensors, problem, blocks, torch.arange(600))
+    slow = loss(centre_encoder(tensors), CPU.tensor(counts.toarray()), slice(None))
+    gradients = torch.autograd.grad(slow, [*tensors.values()])
+    gradient = torch.cat([part.flatten() for part in gradients])
     torch.testing.assert_close(fast, (slow, gradient), rtol=1e-4, atol=0.1)
 
 

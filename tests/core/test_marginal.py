@@ -7,12 +7,13 @@ import pytest
 from scipy.spatial.distance import pdist, squareform
 from studies import CPU, fit_table, redraw, study, table_of, true_loadings
 
-from q2_mvae.core import proportionality
-from q2_mvae.core.denoising import denoise
-from q2_mvae.core.evaluation import observed_pairs, split_reads
+from q2_mvae.core.analysis import proportionality
+from q2_mvae.core.analysis.denoising import denoise
+from q2_mvae.core.analysis.evaluation import split_reads
+from q2_mvae.core.analysis.observed import observed_variation
+from q2_mvae.core.analysis.recovery import correlation, disparity, loading_errors
+from q2_mvae.core.data.table import index_of
 from q2_mvae.core.projection import project
-from q2_mvae.core.recovery import correlation, disparity, loading_errors
-from q2_mvae.core.table import positions
 
 TRUTH = study(300, 500, 4, 5000)
 
@@ -23,7 +24,7 @@ def result():
 
 
 def subspace_error(truth, model, ids):
-    rows = positions(ids, model.feature_ids)
+    rows = index_of(ids, model.feature_ids)
     loadings = model.parameters.loadings[rows] * (rows >= 0)[:, None]
     return loading_errors(true_loadings(truth, ids), loadings)["subspace distance"]
 
@@ -52,7 +53,7 @@ def test_intervals_cover_the_truth():
     parameters, z = result().model.parameters, TRUTH.factors - TRUTH.factors.mean(0)
     root = np.linalg.cholesky(z.T @ z / len(z))
     z, loadings = z @ np.linalg.inv(root).T, true_loadings(TRUTH, result().model.feature_ids) @ root
-    left, _, right = np.linalg.svd(z.T @ result().positions.factors)
+    left, _, right = np.linalg.svd(z.T @ result().placement.factors)
     z, loadings = z @ left @ right, (loadings - loadings.mean(0)) @ left @ right
     samples = abs(z * parameters.scales - result().coordinates) / result().coordinate_sds
     features = abs(loadings - parameters.loadings) / np.sqrt(parameters.loading_variances)
@@ -109,7 +110,7 @@ def test_covariates_take_a_batch_out_of_the_axes(columns):
     assert disparity(placed.coordinates, found.coordinates) < 1e-6
     logs = np.log(denoise(placed, CPU, residuals=False))
     assert (
-        correlation(batch @ logs, effect[positions(found.model.feature_ids, table.feature_ids)])
+        correlation(batch @ logs, effect[index_of(found.model.feature_ids, table.feature_ids)])
         > 0.7
     )
 
@@ -165,23 +166,15 @@ def test_the_closest_pairs_are_truly_close_and_not_merely_rare():
     ).mean() > 0.9
 
 
-def test_observed_variation_matches_a_loop(monkeypatch):
-    monkeypatch.setattr(proportionality, "_PAIR_BLOCK_ENTRIES", 500)
+def test_observed_variation_matches_a_loop():
     counts = study().table.counts * 0.5
-    first, second = np.triu_indices(25, 1)
-    found = proportionality.observed_variation(counts, first, second)
+    first, second = np.random.default_rng(0).integers(80, size=(2, 300))
+    found = observed_variation(counts, first, second)
     for i, j, variation, shared in zip(first, second, *found, strict=True):
         both = [row[i] / row[j] for row in counts.toarray().astype(float) if row[i] and row[j]]
         assert shared == len(both)
         expected = np.var(np.log(both), ddof=1) if shared > 1 else np.nan
         assert variation == pytest.approx(expected, abs=1e-9, nan_ok=True)
-
-
-def test_all_pairs_of_abundant_features_match_the_pairwise_routine():
-    pairs = observed_pairs(study().table)
-    counts = study().table.counts[:, positions(pairs.feature_ids, study().table.feature_ids)]
-    variation, shared = proportionality.observed_variation(counts, *np.triu_indices(80, 1))
-    np.testing.assert_allclose(pairs.variation, variation[shared >= 20])
 
 
 def test_fine_tuning_on_a_cohort_with_one_value_of_a_covariate():

@@ -10,6 +10,8 @@ from q2_mvae.core import storage
 from q2_mvae.core.projection import project
 from q2_mvae.core.storage import ModelError, load_model, save_model
 
+DATA = Path(__file__).parents[1] / "data"
+RELEASED = json.loads((DATA / "format-1/placed.json").read_text())
 FILES = [storage.DESCRIPTION, storage.ARRAYS, storage.TREE]
 
 
@@ -29,15 +31,24 @@ def rewrite(folder, change, sign=False):
     path.write_text(json.dumps(description))
 
 
-def test_a_model_of_format_version_1_still_gives_its_coordinates():
-    data = Path(__file__).parents[1] / "data"
-    model, expected = (
-        load_model(data / "model-v1"),
-        json.loads((data / "model-v1.json").read_text()),
+@pytest.mark.parametrize("name", RELEASED["coordinates"])
+def test_a_model_of_format_1_places_samples_where_it_did(name, tmp_path):
+    save_model(load_model(DATA / "format-1" / name), tmp_path)
+    table = table_of(RELEASED["counts"], RELEASED["samples"], RELEASED["features"])
+    runs = {"run": dict(zip(RELEASED["samples"], RELEASED["runs"], strict=True))}
+    placed, expected = (
+        project(load_model(tmp_path), table, CPU, runs),
+        RELEASED["coordinates"][name],
     )
-    table = table_of([expected["counts"]], ["new"], model.feature_ids)
-    placed = project(model, table, CPU, {"run": {"new": "b"}})
-    np.testing.assert_allclose(placed.coordinates[0], expected["coordinates"], atol=0.01)
+    np.testing.assert_allclose(placed.coordinates, expected, atol=0.01)
+
+
+def test_the_schema_is_the_documented_one(folder):
+    page = (DATA.parents[1] / "docs/formats.md").read_text(encoding="utf-8")
+    description = json.loads((folder / storage.DESCRIPTION).read_text())
+    with np.load(folder / storage.ARRAYS) as arrays:
+        keys = [*description, *description["settings"], *description["record"], *arrays]
+    assert [key for key in keys if f"`{key}`" not in page] == []
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -66,8 +77,8 @@ def test_every_field_is_required(folder, key):
 
 
 def test_a_newer_version_asks_for_an_upgrade(folder):
-    rewrite(folder, lambda description: description.update(format_version=2))
-    with pytest.raises(ModelError, match="version 2.*Upgrade"):
+    rewrite(folder, lambda description: description.update(format_version=3))
+    with pytest.raises(ModelError, match="version 3.*Upgrade"):
         load_model(folder)
 
 

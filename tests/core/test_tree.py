@@ -3,9 +3,9 @@ import pytest
 from studies import study, table_of
 from twins import dense_basis
 
-from q2_mvae.core.clades import describe_sides
-from q2_mvae.core.newick import parse_newick
-from q2_mvae.core.tree import balanced_tree, build_tree
+from q2_mvae.core.data.newick import parse_newick
+from q2_mvae.core.data.taxonomy import describe_sides
+from q2_mvae.core.data.tree import balanced_tree, build_tree
 
 
 def tree_of(newick, features):

@@ -142,9 +142,13 @@ def uneven_depths():
     [counts() * 0.37, counts() + 1e9 * (np.arange(4800) == 90).reshape(60, 80), uneven_depths()],
     ids=["fractions", "a billion reads", "uneven depths"],
 )
-def test_extreme_counts_give_a_finite_converged_fit(values, objective):
+def test_extreme_counts_give_a_finite_fit_and_a_true_account_of_it(values, objective):
     result = run("fit_vae", make.table(values), n_components=3, objective=objective)
-    assert result.model.view(Model).record.converged
+    problem = result.model.view(Model).convergence_problem
+    if objective == "stochastic" and values.max() >= 1e9:  # that count's momentum throws Adam off
+        assert "loss had risen" in problem
+    else:
+        assert problem is None
     assert np.isfinite(result.coordinates.view(pd.DataFrame)).all().all()
 
 
@@ -220,6 +224,8 @@ def test_explore_refuses_a_foreign_taxonomy_before_the_fit(capsys):
         "taxonomy has none", "explore", make.table(), make.metadata(), taxonomy=make.taxonomy(["x"])
     )
     assert "Fitting" not in capsys.readouterr().err
+    run("fit_vae", make.table())
+    assert "Fitting" in capsys.readouterr().err
 
 
 def test_requests_past_a_limit_are_refused(monkeypatch):

@@ -13,8 +13,9 @@ from scipy.spatial.distance import pdist, squareform
 from studies import KINDS, study
 from twins import dense_basis
 
+from q2_mvae import CoDAPCA, MultinomialVAE
+from q2_mvae.core.methods import OBJECTIVES
 from q2_mvae.core.model import Model
-from q2_mvae.core.settings import OBJECTIVES
 
 
 def test_the_five_outputs_agree():
@@ -37,16 +38,17 @@ def test_the_five_outputs_agree():
 def test_every_action_takes_every_kind_of_model(kind, tmp_path):
     action, key = ("fit_vae", "objective") if kind in OBJECTIVES else ("fit_coda_pca", "method")
     table = make.table()
-    result = run(action, table, n_components=2, max_epochs=30, **{key: kind})
+    result = run(action, table, n_components=2, **{key: kind})
     model = qiime2.Artifact.load(result.model.save(str(tmp_path / "model.qza")))
     placed = run("project", model, table)
     np.testing.assert_allclose(axes(placed.coordinates), axes(result.coordinates), atol=0.02)
-    assert axes(run("fine_tune", model, table, max_epochs=3).loadings).shape[1] >= 2
+    tuned = run("fine_tune", model, table, max_epochs=3).model.view(Model)
+    assert (tuned.settings.kind, len(tuned.record.sample_hashes)) == (kind, 120)
     assert run("denoise", model, table).denoised_table.view(pd.DataFrame).min().min() > 0
     assert (run("proportionality", model).pairs.view(pd.DataFrame)["variation"] > 0).all()
     assert len(axes(run("balances", model).balances)) == len(axes(result.loadings)) - 1
     summary = run("summarize", model, result.coordinates).visualization
-    assert "converged" in make.verdict(summary, tmp_path / "summary")
+    assert "The fit converged" in make.verdict(summary, tmp_path / "summary")
     assert "flattered" in make.verdict(
         run("evaluate", [model], table).visualization, tmp_path / "scores"
     )
@@ -178,3 +180,21 @@ def test_an_edited_model_is_refused_on_import(tmp_path):
     path.write_text(path.read_text().replace('"converged": true', '"converged": false'))
     with pytest.raises(ValidationError, match="damaged or was edited"):
         qiime2.Artifact.import_data("MVAEModel", str(tmp_path))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("action", "estimator"), [("fit_vae", MultinomialVAE), ("fit_coda_pca", CoDAPCA)]
+)
+def test_an_estimator_and_its_action_share_their_models(action, estimator, tmp_path):
+    table = make.table()
+    result, frame = run(action, table), table.view(pd.DataFrame)
+    ours = estimator()
+    np.testing.assert_allclose(
+        ours.fit_transform(table.view(biom.Table)), axes(result.coordinates), atol=1e-5
+    )
+    ours.save(tmp_path / "saved")
+    imported = qiime2.Artifact.import_data("MVAEModel", str(tmp_path / "saved"))
+    loaded = estimator.load(exported(result.model, tmp_path / "exported"))
+    placed = axes(run("project", imported, table).coordinates)
+    np.testing.assert_allclose(loaded.transform(frame), placed, atol=1e-5)

@@ -1,10 +1,14 @@
+import ast
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from artifacts import actions_of
 from qiime2.sdk import usage
 
+import q2_mvae
+from q2_mvae.core.methods import METHODS
 from q2_mvae.core.settings import Settings
 
 ACTIONS = actions_of("mvae")
@@ -63,10 +67,28 @@ def imported_by(code):
 
 def test_loading_the_plugin_does_not_import_torch():
     modules = imported_by("from qiime2.sdk import PluginManager; PluginManager()")
-    assert "q2_mvae.plugin_setup" in modules and "q2_mvae.core.compute" not in modules
+    assert "q2_mvae.plugin_setup" in modules and "q2_mvae.core.engine.compute" not in modules
     assert "torch" not in modules or "torch" in imported_by("import skbio")  # as 0.7.4 does
 
 
 def test_the_core_needs_only_torch_numpy_and_scipy():
-    modules = imported_by("from q2_mvae.core import check, clades, evaluation, storage")
+    modules = imported_by(
+        "import q2_mvae.core.check, q2_mvae.core.storage, q2_mvae.core.analysis.evaluation"
+    )
     assert {"qiime2", "rachis", "pandas", "biom", "skbio", "sklearn", "h5py"}.isdisjoint(modules)
+
+
+def test_only_the_methods_package_knows_a_methods_name():
+    source = Path(q2_mvae.__file__).parent
+    for path in set(source.rglob("*.py")) - set(source.glob("core/methods/**/*.py")):
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        assert {node.value for node in nodes if isinstance(node, ast.Constant)}.isdisjoint(METHODS)
+
+
+@pytest.mark.parametrize(
+    ("action", "estimator"), [("fit_vae", "MultinomialVAE"), ("fit_coda_pca", "CoDAPCA")]
+)
+def test_an_estimator_has_its_actions_parameters_and_defaults(action, estimator):
+    parameters = ACTIONS[action].signature.parameters
+    defaults = {name: spec.default for name, spec in parameters.items() if name != "metadata"}
+    assert getattr(q2_mvae, estimator)().get_params() == defaults

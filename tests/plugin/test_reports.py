@@ -82,7 +82,9 @@ def test_downloads_hold_no_formulas_and_absent_samples_are_named(hostile_summary
 @pytest.mark.parametrize(
     ("values", "parameters", "expected"),
     [
-        (counts(), {}, ["fit converged", "3 axes are real", "Depth does not", "left out"]),
+        (counts(), {}, ["fit converged", "3 axes are real", "Depth does not"]),
+        (counts() + 1, {}, ["No sample or feature was left out"]),
+        ((counts() + 1) * (np.arange(60) > 1)[:, None], {}, ["2 samples left out"]),
         (counts(), {"n_components": 6}, ["3 of 6 axes are real"]),
         (counts(), {"max_epochs": 2}, ["had not converged"]),
         (redraw(study(), signal=0).counts.toarray(), {}, ["No structure"]),

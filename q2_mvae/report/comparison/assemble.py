@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from ...core.table import require_counts, require_shared_features
-from ...core.wording import counted, percent, some
-from ..page import Finding, write_page
+from q2_mvae.core.data.table import require_counts, require_shared_features
+from q2_mvae.core.wording import counted, percent, some
+from q2_mvae.report.page import Finding, write_page
+
 from .contest import Contest
 from .labels import predict_label
 from .loadings import agree_with_pairs, recover_truth
@@ -19,7 +20,7 @@ def write_comparison(
     """Returns the warnings that the page holds."""
     for name, model in contest.named.items():
         require_shared_features(contest.table, model.feature_ids)
-        if model.settings.needs_counts:
+        if model.method.models_reads:
             require_counts(contest.table, f"Give the raw counts, or leave out model {name}.")
     if (contest.common.prevalence > 0).sum() < 2:
         raise ValueError(

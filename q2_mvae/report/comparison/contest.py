@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...core.compute import Compute
-from ...core.covariates import Metadata
-from ...core.model import Model
-from ...core.projection import Projection, project
-from ...core.table import Table, with_features
-from ...core.wording import counted, some
-from ..page import Finding, Section
+from q2_mvae.core.data.covariates import Metadata
+from q2_mvae.core.data.table import Table, with_features
+from q2_mvae.core.engine.compute import Compute
+from q2_mvae.core.model import Model
+from q2_mvae.core.projection import Projection, project
+from q2_mvae.core.wording import counted, some
+from q2_mvae.report.page import Finding, Section
 
 
 class Part(NamedTuple):

@@ -5,13 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core.covariates import Metadata, is_missing
-from ...core.fitting import Inputs, fit
-from ...core.settings import Settings
-from ...core.table import Table, holds_proportions, positions
-from ...core.wording import counted, some
-from ..classification import FOLDS, NEIGHBOURS, ROUNDS, classify, classify_by_chance
-from ..page import Finding
+from q2_mvae.core.data.covariates import Metadata, is_missing
+from q2_mvae.core.data.table import Table, holds_proportions, index_of
+from q2_mvae.core.fitting import fit
+from q2_mvae.core.methods import BASELINE
+from q2_mvae.core.planning import Inputs
+from q2_mvae.core.settings import Settings
+from q2_mvae.core.wording import counted, some
+from q2_mvae.report.classification import FOLDS, NEIGHBOURS, ROUNDS, classify, classify_by_chance
+from q2_mvae.report.page import Finding
+
 from .contest import Contest, Part, left_out, score_section
 
 _LEAST_CLASS = NEIGHBOURS // 2 + 2  # a held-out sample, and a majority of its neighbours
@@ -21,7 +24,7 @@ _LISTED_CLASSES = 12
 def predict_label(contest: Contest, label: str, host: str | None) -> Part:
     frame, unlabelled = _labelled(contest, label, host)
     frame, unlearnable = _learnable(frame, label, host)
-    table = contest.table.take(positions(frame.index, contest.table.sample_ids))
+    table = contest.table.take(index_of(frame.index, contest.table.sample_ids))
     points = _embeddings(contest, table)
     labels, hosts = frame["label"].to_numpy(), frame["host"].to_numpy() if host else None
     scores = {name: classify(values, labels, hosts) for name, values in points.items()}
@@ -120,7 +123,7 @@ def _embeddings(contest: Contest, table: Table) -> dict[str, Any]:
     most = min(len(table.sample_ids), np.count_nonzero(table.prevalence)) - 1
     for rank in sorted({min(rank, most) for rank in contest.ranks}):
         settings = Settings(
-            "clr-pca",
+            BASELINE,
             rank,
             min_sample_reads=0,
             min_feature_prevalence=1,

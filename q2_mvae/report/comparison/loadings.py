@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from ...core import evaluation
-from ...core.model import Model
-from ...core.recovery import loading_errors
-from ...core.table import positions, with_features
-from ..page import Finding, Section, figure, label, numbers
+from q2_mvae.core.analysis import evaluation
+from q2_mvae.core.analysis.recovery import loading_errors
+from q2_mvae.core.data.table import index_of, with_features
+from q2_mvae.core.model import Model
+from q2_mvae.report.page import Finding, Section, figure, label, numbers
+
 from .contest import Contest, Part, common_features, score_section
 
 _MAX_POINTS = 3000
@@ -62,7 +63,7 @@ def recover_truth(contest: Contest, truth: Model) -> Part:
         raise ValueError("The true model has no axes to recover. Leave it out.")
 
     def loadings(model: Model) -> np.ndarray:
-        return model.parameters.loadings[positions(ids, model.feature_ids)]
+        return model.parameters.loadings[index_of(ids, model.feature_ids)]
 
     def near_chance(model: Model, distance: float) -> bool:
         chance = 1 - model.parameters.rank / (len(ids) - 1)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ...core import evaluation
-from ...core.table import holds_proportions, with_features
-from ..page import Finding
+from q2_mvae.core.analysis import evaluation
+from q2_mvae.core.data.table import holds_proportions, with_features
+from q2_mvae.report.page import Finding
+
 from .contest import Contest, Part, left_out, score_section
 
 _STANDARD_ERRORS = 2
@@ -44,7 +45,7 @@ def predict_reads(contest: Contest) -> Part:
     reason = "Too little of each is in the features that every model knows."
     findings += left_out("Prediction", table.sample_ids[~scored], reason)
     text = f"Lower is better. {method} These measures reward fitting the most abundant features."
-    if any(model.settings.kind == "marginal" for model in contest.models):
+    if any(model.method.has_posterior for model in contest.models):
         text += " The marginal objective weighs rare ones too, which can cost it here."
     means = {name: {k: v.mean() for k, v in row.items()} for name, row in scores.items()}
     return Part(score_section("Prediction", text, means, "prediction.tsv"), findings)

@@ -1,0 +1,83 @@
+"""Score fitted models on a table that they have not seen."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+
+from q2_mvae.core.data.table import Table, index_of, with_features
+from q2_mvae.core.engine.blocks import Block, Blocks
+from q2_mvae.core.engine.compute import Compute, to_array
+from q2_mvae.core.model import Model
+from q2_mvae.core.projection import Projection
+
+from .metrics import jensen_shannon, nll_per_read, total_variation
+from .observed import observed_variation
+from .recovery import correlation
+
+NLL = "NLL per read"
+_SCORES = (NLL, "Jensen-Shannon divergence", "total variation")
+TOP_FEATURES = 300  # as in the VAE paper
+LEAST_SHARED_SAMPLES = 20  # a variance from fewer is mostly noise
+
+
+def split_reads(table: Table, generator: np.random.Generator) -> tuple[Table, Table]:
+    """Deal each read to one of two tables. Fractional counts are rounded first."""
+    counts = table.counts
+    whole = np.rint(counts.data).astype(np.int64)
+    first = generator.binomial(whole, 0.5)
+
+    def half(values: np.ndarray) -> Table:
+        matrix = sp.csr_matrix((values, counts.indices, counts.indptr), counts.shape, copy=True)
+        matrix.eliminate_zeros()
+        return Table(matrix, table.sample_ids, table.feature_ids)
+
+    return half(first), half(whole - first)
+
+
+def prediction_scores(
+    placed: Projection, held_out: Table, compute: Compute
+) -> dict[str, np.ndarray]:
+    """How well each sample's low-rank fit predicts `held_out`, over that table's features."""
+    target = held_out.take(index_of(placed.table.sample_ids, held_out.sample_ids))
+    columns = compute.tensor(index_of(target.feature_ids, placed.model.feature_ids), torch.int64)
+    decoder = placed.decoder(compute)
+
+    def score(block: Block) -> Tensor:
+        observed, log_fitted = block.dense(), decoder(block.rows)[:, columns].log_softmax(1)
+        fitted = log_fitted.exp()
+        scores = jensen_shannon(observed, fitted), total_variation(observed, fitted)
+        return torch.stack([nll_per_read(observed, log_fitted), *scores], 1)
+
+    scores = to_array(Blocks(target.counts, compute).join(score))[target.reads > 0]
+    return dict(zip(_SCORES, scores.T, strict=True))
+
+
+class ObservedPairs(NamedTuple):
+    """Pairs of abundant features that share enough samples, with Var(log xᵢ/xⱼ) over those."""
+
+    feature_ids: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+    variation: np.ndarray
+
+    def fitted(self, model: Model) -> np.ndarray:
+        """The paper's decoder distance."""
+        loadings = model.parameters.loadings[index_of(self.feature_ids, model.feature_ids)]
+        return np.maximum(
+            np.linalg.norm(loadings[self.first] - loadings[self.second], axis=1), 1e-12
+        )
+
+    def agreement(self, model: Model) -> float:
+        return correlation(np.log(self.fitted(model)), np.log(self.variation))
+
+
+def observed_pairs(table: Table) -> ObservedPairs:
+    totals = np.asarray(table.counts.sum(0)).ravel()
+    top = with_features(table, table.feature_ids[np.argsort(-totals, kind="stable")[:TOP_FEATURES]])
+    first, second = np.triu_indices(len(top.feature_ids), 1)
+    variation, shared = observed_variation(top.counts, first, second)
+    usable = (shared >= LEAST_SHARED_SAMPLES) & (variation > 1e-9)
+    return ObservedPairs(top.feature_ids, first[usable], second[usable], variation[usable])

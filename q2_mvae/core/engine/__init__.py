@@ -1,0 +1,1 @@
+"""How work runs on any device and any number of workers, whichever method asks for it."""

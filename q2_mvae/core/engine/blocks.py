@@ -1,0 +1,159 @@
+"""A sparse table cut into blocks of whole rows. Only one block per thread is ever dense."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from .compute import Compute, Result
+
+_CPU_ENTRIES = 2**20  # a few dense arrays of this size stay in cache
+_MIN_CPU_ENTRIES = 2**16  # below this, Python's share of the time outweighs a second thread
+_MAX_CPU_ENTRIES = 2**23  # for wide tables at high rank, where taller blocks pay
+_MAX_GPU_ENTRIES = 2**27  # far below the range of the int32 indices
+_WORKING_BYTES_PER_ENTRY = 96  # a step's dense arrays, and the look-ups if no entry is zero
+_STORED_BYTES_PER_COUNT = 8  # an int32 column and a float32 value
+
+
+@dataclass(frozen=True)
+class Block:
+    rows: slice
+    width: int
+    starts: Tensor  # where each row's non-zero entries start, as in CSR
+    columns: Tensor
+    values: Tensor
+
+    @property
+    def height(self) -> int:
+        return int(self.rows.stop - self.rows.start)
+
+    @cached_property
+    def owners(self) -> Tensor:
+        """The row of each non-zero entry, within the block."""
+        return torch.repeat_interleave(self.starts.diff(), output_size=len(self.values))
+
+    @cached_property
+    def flat_indices(self) -> Tensor:
+        """Where the non-zero entries are in the flattened block."""
+        return torch.add(self.columns, self.owners, alpha=self.width).long()
+
+    def times(self, matrix: Tensor, values: Tensor) -> Tensor:
+        """The block, with other non-zero `values`, times a matrix."""
+        if matrix.is_cuda:  # a GPU's sparse products are slow on long rows, or not repeatable
+            return self.dense(values.to(matrix.dtype)) @ matrix
+        weights, offsets = values.to(matrix.dtype), self.starts[:-1]
+        return embedding_bag(self.columns, matrix, offsets, mode="sum", per_sample_weights=weights)
+
+    def dense(self, values: Tensor | None = None) -> Tensor:
+        values = self.values if values is None else values
+        flat = values.new_zeros(self.height * self.width)
+        return flat.scatter_(0, self.flat_indices, values).view(self.height, self.width)
+
+
+class Blocks:
+    """The rows of a sparse matrix. On a GPU they stay there if they fit, and stream if not."""
+
+    def __init__(
+        self, matrix: sp.csr_matrix, compute: Compute, rank: int = 1, share: float = 1
+    ) -> None:
+        """`share` is how much of a table the matrix is, when the rest will be cut too."""
+        self.compute = compute
+        self.height, self.width = matrix.shape
+        entries, resident = _budget(self.height * self.width, matrix.nnz / share, compute.device)
+        # A product is efficient only if the block's height is a few times the rank.
+        rows = max(entries // self.width, min(3 * rank + 12, _MAX_CPU_ENTRIES // self.width), 1)
+        rows = min(compute.gather([rows]))  # workers must cut their shared features alike
+        count = math.ceil(self.height / rows)
+        edges = np.linspace(0, self.height, count + 1).astype(int).tolist()
+        spans = [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
+        self._blocks = list(compute.map(lambda rows: self._cut(matrix, rows, resident), spans))
+
+    def _cut(
+        self, matrix: sp.csr_matrix, rows: slice, resident: bool
+    ) -> tuple[slice, list[Tensor]]:
+        bounds = matrix.indptr[rows.start : rows.stop + 1]
+        stored = slice(bounds[0], bounds[-1])
+        parts = [
+            torch.from_numpy(np.require(array, dtype, ["C", "W"]))
+            for array, dtype in [
+                (bounds - bounds[0], np.int32),
+                (matrix.indices[stored], np.int32),
+                (matrix.data[stored], np.float32),
+            ]
+        ]
+        return rows, [
+            part.to(self.compute.device) if resident else part.pin_memory() for part in parts
+        ]
+
+    def each(self, work: Callable[[Block], Result]) -> Iterator[Result]:
+        def on_device(stored: tuple[slice, list[Tensor]]) -> Result:
+            rows, parts = stored
+            moved = (part.to(self.compute.device, non_blocking=True) for part in parts)
+            return work(Block(rows, self.width, *moved))
+
+        return self.compute.map(on_device, self._blocks)
+
+    def join(self, work: Callable[[Block], Any]) -> Any:
+        """Stack what `work` returns for each block's rows: a tensor, or a tuple of them."""
+        parts = list(self.each(work))
+        if isinstance(parts[0], Tensor):
+            return torch.cat(parts)
+        return tuple(torch.cat(column) for column in zip(*parts, strict=True))
+
+    def sums(self) -> Tensor:
+        ones = torch.ones(self.width, 1, device=self.compute.device)
+        return self.total(self.join(lambda block: block.times(ones, block.values))[:, 0])
+
+    def total(self, local: Tensor) -> Tensor:
+        """Complete a sum along the rows. Only a feature's row is split over workers."""
+        return self.compute.total(local)
+
+
+class BlockedTable:
+    """A table in blocks of samples, and again in blocks of features."""
+
+    def __init__(self, counts: sp.csr_matrix, compute: Compute, rank: int = 1) -> None:
+        self.counts, self.compute, self._rank = counts, compute, rank
+        self.n_samples = sum(compute.gather([counts.shape[0]]))
+        self.n_features = counts.shape[1]
+        self.by_sample = Blocks(counts, compute.alone(), rank)
+
+    @cached_property
+    def by_feature(self) -> Blocks:
+        # Workers must reach their shared sums in the same order, which threads would not.
+        compute = replace(self.compute, pool=None) if self.compute.sharded else self.compute
+        return Blocks(self.counts.T.tocsr(), compute, self._rank)
+
+    @cached_property
+    def reads(self) -> Tensor:
+        return self.by_sample.sums()
+
+    def mean(self, per_sample: Tensor) -> Tensor:
+        return self.compute.total(per_sample.sum(0)) / self.n_samples
+
+    def moment(self, left: Tensor, right: Tensor) -> Tensor:
+        """The mean over samples of left's row times right's, in float64."""
+        return self.compute.total(left.double().T @ right.double()) / self.n_samples
+
+
+def product(dense: Tensor, transposed: Tensor) -> Tensor:
+    """dense @ transposed.T. In this order, BLAS runs a product with few columns twice as fast."""
+    return (transposed @ dense.T).T
+
+
+def _budget(entries: int, non_zeros: float, device: torch.device) -> tuple[int, bool]:
+    """How many entries a block may hold, and whether all blocks can stay on the device."""
+    if device.type != "cuda":
+        return min(max(entries // 4 + 1, _MIN_CPU_ENTRIES), _CPU_ENTRIES), True
+    cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    free = torch.cuda.mem_get_info()[0] + cached
+    # A power of two, so that small changes in free memory do not change the result.
+    size = 2 ** int(math.log2(free / 3 / _WORKING_BYTES_PER_ENTRY))
+    return min(size, _MAX_GPU_ENTRIES), non_zeros * _STORED_BYTES_PER_COUNT < free / 3

@@ -1,0 +1,190 @@
+"""A `marginal` fit in progress: its epochs, its priors, and the evidence for each axis."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from q2_mvae.core.engine.checkpoint import State
+from q2_mvae.core.engine.compute import to_array
+from q2_mvae.core.methods.job import Draft, Job
+from q2_mvae.core.model import Parameters
+
+from .entries import EntryBound, saturated_loss
+from .newton import Gaussian, newton_step
+from .noise import updated_noise
+from .start import START_VARIANCE, fresh_start, pretrained_start, unexplained_factors
+
+_IGNORED_FEATURES = 2
+_LEAST_PRIOR_VARIANCE = 1e-4  # an axis that has collapsed can still come back
+
+
+class MarginalFit:
+    def __init__(self, job: Job, rank: int) -> None:
+        self.job, self.table = job, job.table
+        self.fixed_axes = job.pretrained.parameters.rank if job.pretrained else 0
+        constant = torch.stack(list(self.table.by_sample.each(saturated_loss))).sum()
+        self._constant_loss = job.compute.total(constant)
+        self._new_terms = torch.ones_like(job.covariates[0], dtype=torch.bool)
+        if job.pretrained:
+            self.posterior = pretrained_start(job, job.pretrained)
+            self._anchor = Gaussian(*(part.clone() for part in self.posterior.features))
+            self._known = job.compute.tensor(job.pretrained.known, torch.bool)
+            self._new_terms = ~self._known[:, 1 + self.fixed_axes :].any(0)
+            self._learn_prior(first=True)
+            self.grow(rank)
+        else:
+            self.posterior = fresh_start(job, rank)
+            self.prior_variance = torch.ones_like(self.posterior.features.mean[0])
+            self.prior_variance[0] += 2 * self.posterior.features.mean[:, 0].var()
+
+    def sweep(self) -> None:
+        """One epoch: a step for each feature, then for each sample, then for σ² and the priors."""
+        posterior, table, monitor = self.posterior, self.table, self.job.monitor
+        entries, length = EntryBound(posterior.noise, table.compute), monitor.damping()
+        prior = self.feature_prior()
+        features = newton_step(table.by_feature, entries, posterior.for_features(), prior)
+        posterior.features = features.taken_from(posterior.features, length)
+        sample_prior = posterior.sample_prior()
+        samples = newton_step(
+            table.by_sample, entries, posterior.for_samples(), sample_prior, with_sums=True
+        )
+
+        before = Gaussian(posterior.samples.mean, samples.variance)
+        per_sample = samples.dof / 2 + divergence(before, sample_prior).sum(1) - samples.sums[:, 0]
+        per_feature = features.dof / 2 + divergence(posterior.features, prior).sum(1)
+        loss = table.compute.total(per_sample.double().sum()) + per_feature.double().sum()
+        posterior.samples = samples.taken_from(posterior.samples, length)
+        if monitor.stage:
+            posterior.noise = updated_noise(
+                posterior.noise, samples, features, table.compute, length
+            )
+        posterior.normalise(table, self.fixed_axes, self._new_terms)
+        self._learn_prior()
+        monitor.record(float(loss + self._constant_loss) / table.n_samples)
+
+    def _learn_prior(self, first: bool = False) -> None:
+        """One variance for the intercepts, for each axis, and for each covariate."""
+        mean, variance = self.posterior.features
+        moments = (mean**2 + variance).mean(0)
+        for terms in moments[self.posterior.axes.stop :].split(self.job.term_widths):
+            terms.fill_(terms.mean())
+        self.prior_variance = moments.clamp(min=_LEAST_PRIOR_VARIANCE)
+        if self.job.pretrained:
+            moved = (mean[:, 0] - self._anchor.mean[:, 0]) ** 2 + variance[:, 0]
+            known = self._known[:, 0]
+            self._intercept_drift = 1.0 if first else (moved * known).sum() / known.sum()
+
+    def feature_prior(self) -> Gaussian:
+        """What a pretrained model knew, where it knew anything, and the learned prior elsewhere."""
+        if not self.job.pretrained:
+            return Gaussian(torch.zeros_like(self.prior_variance), self.prior_variance)
+        new_axes = self.posterior.rank - self.fixed_axes
+        mean, variance, known = (
+            _insert(part, 1 + self.fixed_axes, part.new_zeros(len(part), new_axes))
+            for part in (*self._anchor, self._known)
+        )
+        variance[:, 0] += self._intercept_drift  # another study, another baseline
+        return Gaussian(mean * known, torch.where(known, variance, self.prior_variance))
+
+    def grow(self, rank: int) -> None:
+        """Add axes along the leading directions of what is still unexplained."""
+        posterior, end = self.posterior, self.posterior.axes.stop
+        if (extra := rank - posterior.rank) <= 0:
+            return
+        z = unexplained_factors(self.job, posterior, extra)
+        no_loadings = z.new_zeros(self.table.n_features, extra)
+        posterior.samples = _with_columns(posterior.samples, end, z)
+        posterior.features = _with_columns(posterior.features, end, no_loadings)
+        weakest = self.prior_variance[end - 1].clamp(min=START_VARIANCE)
+        self.prior_variance = _insert(self.prior_variance, end, weakest.expand(extra))
+        self.job.monitor.next_stage()
+
+    def keep(self, axes: Tensor) -> None:
+        """Drop the axes that are not marked."""
+        posterior = self.posterior
+        for_samples = pad(axes, (1, 0), value=True)
+        for_features = pad(for_samples, (0, posterior.covariates.shape[1]), value=True)
+        posterior.samples = Gaussian(*(part[:, for_samples] for part in posterior.samples))
+        posterior.features = Gaussian(*(part[:, for_features] for part in posterior.features))
+        self.prior_variance = self.prior_variance[for_features]
+        self.job.monitor.next_stage()
+
+    def evidence(self) -> Tensor:
+        """How much higher the bound is with each axis than without it.
+
+        It is the log Bayes factor of the axis's loadings, less the cost of its samples' positions.
+        Its best few features do not count, or a merely noisy one would earn an axis of its own.
+        A pretrained axis needs no new evidence.
+        """
+        posterior, axes = self.posterior, self.posterior.axes
+        v, variance = (part[:, axes].double() for part in posterior.features)
+        gains = (v**2 / variance + (variance / self.prior_variance[axes]).log()) / 2
+        gain = gains.sum(0) - gains.topk(min(_IGNORED_FEATURES, len(v) // 20), 0).values.sum(0)
+        cost = divergence(posterior.samples, posterior.sample_prior())[:, axes].double().sum(0)
+        evidence = gain - self.table.compute.total(cost)
+        evidence[: self.fixed_axes] = torch.inf
+        return evidence
+
+    def state(self) -> State:
+        """All that a later `restore` needs."""
+        posterior, job = self.posterior, self.job
+        shared = {
+            "features": np.stack([*map(to_array, posterior.features)]),
+            "prior_variance": to_array(self.prior_variance),
+        }
+        notes = {
+            "noise": posterior.noise,
+            "trace": job.monitor.trace,
+            "stage_start": job.monitor.stage_start,
+            "generator": job.generator.bit_generator.state,
+        }
+        return State(np.stack([*map(to_array, posterior.samples)], 1), shared, notes)
+
+    def restore(self, state: State) -> None:
+        posterior, job, tensor = self.posterior, self.job, self.job.compute.tensor
+        posterior.samples = Gaussian(*map(tensor, state.by_sample.swapaxes(0, 1)))
+        posterior.features = Gaussian(*map(tensor, state.shared["features"]))
+        posterior.noise = state.notes["noise"]
+        self.prior_variance = tensor(state.shared["prior_variance"])
+        job.monitor.trace = state.notes["trace"]
+        job.monitor.stage_start = state.notes["stage_start"]
+        job.generator.bit_generator.state = state.notes["generator"]
+
+    def draft(self, converged: bool) -> Draft:
+        posterior, axes = self.posterior, self.posterior.axes
+        samples, (features, variances) = to_array(posterior.samples.mean), posterior.features
+        mean = to_array(features)
+        parameters = Parameters(
+            mean[:, 0],
+            mean[:, axes],
+            to_array(torch.ones_like(features[0, axes])),
+            mean[:, axes.stop :],
+            to_array(variances),
+            posterior.noise,
+        )
+        real_axes = int((self.evidence()[self.fixed_axes :] > 0).sum())
+        real_axes += self.job.pretrained.real_axes if self.job.pretrained else 0
+        priors = to_array(self.prior_variance).tolist()
+        return Draft(
+            parameters,
+            samples[:, 1:],
+            converged,
+            offsets=samples[:, 0],
+            real_axes=real_axes,
+            priors=priors,
+        )
+
+
+def divergence(posterior: Gaussian, prior: Gaussian) -> Tensor:
+    """KL(posterior ‖ prior), for each coefficient."""
+    ratio = posterior.variance / prior.variance
+    return ((posterior.mean - prior.mean) ** 2 / prior.variance + ratio - 1 - ratio.log()) / 2
+
+
+def _insert(columns: Tensor, at: int, new: Tensor) -> Tensor:
+    return torch.cat([columns[..., :at], new, columns[..., at:]], -1)
+
+
+def _with_columns(old: Gaussian, at: int, means: Tensor) -> Gaussian:
+    return Gaussian(_insert(old.mean, at, means), _insert(old.variance, at, 0 * means))

@@ -1,0 +1,64 @@
+"""Run a `marginal` fit to convergence, choosing its rank on the way if asked to."""
+
+from dataclasses import asdict
+
+from q2_mvae.core.engine.checkpoint import Checkpoint
+from q2_mvae.core.methods.job import Draft, Job
+
+from . import MAX_AUTO_RANK
+from .fit import MarginalFit
+
+_FIRST_RANK = 14  # holds most small studies, at little more cost than rank 1
+_GROWTH = 2.2  # reaches the most allowed in two steps
+_SPARE_AXES = 2  # this many must fail before we trust that no more are needed
+_GROW_TOLERANCE = 4e-3  # that all axes are real shows early, and that one is not shows late
+_TRIM_TOLERANCE = 6e-4
+
+
+def fit_marginal(job: Job) -> Draft:
+    fixed = job.pretrained.parameters.rank if job.pretrained else 0
+    ceiling = max(min(fixed + MAX_AUTO_RANK, job.max_rank), fixed)
+    first = min(fixed + _SPARE_AXES * 2 if fixed else _FIRST_RANK, ceiling)
+    fit, monitor = MarginalFit(job, job.rank or first), job.monitor
+    ceiling = 0 if job.rank else ceiling
+    checkpoint = _checkpoint(job)
+    if checkpoint and (state := checkpoint.load()):
+        fit.restore(state)
+        ceiling = state.notes["ceiling"]
+    while (ceiling or not monitor.is_settled()) and not monitor.exhausted:
+        fit.sweep()
+        if ceiling:
+            ceiling = _adjust_rank(fit, ceiling)
+        if checkpoint:
+            state = fit.state()
+            checkpoint.save(state._replace(notes=state.notes | {"ceiling": ceiling}))
+    return fit.draft(converged=not ceiling and monitor.is_settled())
+
+
+def _checkpoint(job: Job) -> Checkpoint | None:
+    if job.checkpoint is None:
+        return None
+    unchanging = asdict(job.settings) | {"max_epochs": None}
+    return Checkpoint(job.checkpoint, job.table, job.sample_ids, unchanging)
+
+
+def _adjust_rank(fit: MarginalFit, ceiling: int) -> int:
+    """Grow while nearly every axis is real, then drop those that are not.
+
+    Returns the highest rank still worth trying, or 0 once the rank is chosen.
+    """
+    monitor, rank = fit.job.monitor, fit.posterior.rank
+    if not monitor.is_settled(_GROW_TOLERANCE):
+        return ceiling
+    evidence = fit.evidence()
+    real = evidence > 0
+    if rank - int(real.sum()) < _SPARE_AXES and rank < ceiling:
+        fit.grow(min(fit.fixed_axes + round((rank - fit.fixed_axes) * _GROWTH), ceiling))
+        return ceiling
+    if not monitor.is_settled(_TRIM_TOLERANCE):
+        return ceiling
+    real[evidence.argmax()] = True  # the outputs need an axis even if none is real
+    if real.all():
+        return 0 if monitor.is_settled() else rank
+    fit.keep(real)
+    return fit.posterior.rank

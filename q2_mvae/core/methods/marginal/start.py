@@ -1,0 +1,75 @@
+"""Where a `marginal` fit starts, and where new axes do."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from q2_mvae.core.engine.blocks import Block
+from q2_mvae.core.engine.network import Network
+from q2_mvae.core.engine.operators import Operator, Subspace, scaled_logs
+from q2_mvae.core.methods.job import Job, Pretrained, Samples
+
+from .entries import EntryBound
+from .newton import Gaussian, newton_step
+from .posterior import Posterior, posterior_of
+
+_START_NOISE = 1.0  # real tables have σ² of this order
+_START_DEPTH = 100  # nearly every sample has more reads, so depth stays out of the start
+_START_ITERATIONS = 6  # enough that the seed seldom decides which optimum is found
+START_VARIANCE = 0.1  # of θ along the axes. Small, so that the first steps cannot overshoot.
+
+
+def fresh_start(job: Job, rank: int) -> Posterior:
+    """The leading directions of log(1 + counts at a common, low depth). Zeros stay zero."""
+    table = job.table
+    to_common = table.mean(table.reads.log()).exp().clamp(max=_START_DEPTH) / table.reads
+    logged = scaled_logs(table, to_common)
+    subspace = Subspace(logged, rank, job.generator, clr=False).improve(_START_ITERATIONS)
+    spread = (subspace.loadings**2).sum(1).mean().clamp(min=1e-8)
+    loadings = subspace.loadings * (START_VARIANCE / spread).sqrt()
+    intercept = logged.feature_means().expm1().clamp(min=1e-9).log()[:, None]
+    samples = torch.cat([intercept.mean() - to_common.log()[:, None], subspace.factors], 1)
+    features = torch.cat([intercept - intercept.mean(), loadings], 1)
+    features = pad(features, (0, job.covariates.shape[1]))
+    return Posterior(
+        Gaussian(samples, 0 * samples),
+        Gaussian(features, 0 * features),
+        job.covariates,
+        _START_NOISE,
+    )
+
+
+def pretrained_start(job: Job, pretrained: Pretrained) -> Posterior:
+    """Place the samples by the old model, and give each new feature its mean abundance."""
+    table, parameters = job.table, pretrained.parameters
+    encoder = Network.load(parameters.encoder, job.method.activation, job.compute)
+    samples = Samples(table, job.covariates, encoder.of_table(job.log_table))
+    posterior = posterior_of(parameters, samples)
+    exposure = table.compute.total(posterior.samples.mean[:, 0].double().exp().sum())
+    totals = table.by_feature.sums()
+    known = table.compute.tensor(pretrained.known[:, 0], torch.bool)
+    intercepts = posterior.features.mean[:, 0]
+    abundance = (totals / exposure).log().float() - parameters.noise / 2
+    intercepts.copy_(torch.where(known, intercepts, abundance))
+    entries = EntryBound(posterior.noise, table.compute)
+    for _ in range(3):
+        step = newton_step(
+            table.by_sample, entries, posterior.for_samples(), posterior.sample_prior()
+        )
+        posterior.samples = step.taken_from(posterior.samples)
+    return posterior
+
+
+def unexplained_factors(job: Job, posterior: Posterior, count: int) -> Tensor:
+    """The samples' places along the leading directions of the slopes g, which are residuals."""
+    entries = EntryBound(posterior.noise, job.compute)
+    for_samples, for_features = posterior.for_samples(), posterior.for_features()
+
+    def by_sample(block: Block, matrix: Tensor) -> Tensor:
+        return entries(for_samples.theta(block, job.compute), block).slope @ matrix
+
+    def by_feature(block: Block, matrix: Tensor) -> Tensor:
+        return entries(for_features.theta(block, job.compute), block).slope @ matrix
+
+    slopes = Operator(job.table, by_sample, by_feature)
+    return Subspace(slopes, count, job.generator, clr=False).improve(2).factors
