@@ -74,10 +74,10 @@ def main() -> None:
         open_compute(options.device, sharded=True) as compute,
         progress_bar(settings.kind, hidden=worker > 0) as progress,
     ):
-        model = fit(inputs, settings, compute, progress, options.checkpoint).model
+        fitted = fit(inputs, settings, compute, progress, options.checkpoint)
     if worker == 0:
-        save_new_model(model, options.output)
-        print(*model.notices(), sep="\n", file=sys.stderr)
+        save_new_model(fitted.model, options.output)
+        print(*fitted.model.notices(), *fitted.notices(), sep="\n", file=sys.stderr)
     distributed.destroy_process_group()
 
 

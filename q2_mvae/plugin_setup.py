@@ -60,18 +60,18 @@ FIT = ("model", "loadings", *PLACEMENT)
 register(
     plugin.methods,
     fit.fit_vae,
-    "Ordinate counts with a multinomial VAE",
-    "Find the axes along which samples differ, and the features that drive them. The model treats "
-    "reads as a sample of each community, so shallow and deep samples can be compared as they are.",
+    "Ordinate counts or proportions with a multinomial VAE",
+    "Find the axes along which samples differ, and the features that drive them. It needs no "
+    "rarefying: the fit measures what depth alone does to a sample's place, and undoes that.",
     FIT,
-    table=words.COUNTS,
 )
 register(
     plugin.methods,
     fit.fit_coda_pca,
     "Ordinate proportions or counts with CoDA-PCA",
-    "Find the axes along which compositions differ, for tables with no read counts behind them. "
-    "Each zero is replaced by half of its sample's smallest non-zero part.",
+    "Find the axes along which compositions differ, by the methods of the CoDA-PCA paper. Each "
+    "zero is replaced by half of its sample's smallest non-zero part, so on sparse tables depth "
+    "reaches the axes: prefer `fit-vae` there.",
     FIT,
     [citations["avalos2018representation"]],
     n_components=words.FIXED_RANK,
@@ -90,7 +90,7 @@ register(
     use.project,
     "Place new samples on a model's axes",
     "Features are matched by ID, and a sample's place does not depend on the other samples. A low "
-    "`known_share` or a `misfit` well above 1 marks one that the model does not describe.",
+    "`known_share` or a `misfit` above 2 marks one that the model does not describe.",
     PLACEMENT,
 )
 register(
@@ -156,5 +156,4 @@ register(
     "Fit, report and plot in one step",
     "Run `fit-vae`, `proportionality`, `summarize` and `emperor biplot`. Start here.",
     [*FIT, "pairs", "summary", "emperor"],
-    table=words.COUNTS,
 )

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-import torch
+from scipy.integrate import quad
 from scipy.optimize import brentq
 
 
@@ -16,38 +16,26 @@ def dense_basis(tree):
     return basis
 
 
-def entry_bound(x, theta, noise, m, t):
-    fit = x * m - torch.exp(m + t / 2) - math.lgamma(x + 1)
-    return fit - ((m - theta) ** 2 + t) / (2 * noise) + torch.log(t / noise) / 2 + 0.5
-
-
-def best_entry_posterior(x, theta, noise):
-    """The m and t that solve x - λ = (m - θ)/σ² and 1/t = λ + 1/σ²."""
-
-    def given(log_rate):
-        t = 1 / (math.exp(log_rate) + 1 / noise)
-        return log_rate - t / 2, t
-
-    log_rate = brentq(
-        lambda y: x - math.exp(y) - (given(y)[0] - theta) / noise, -99, 40, xtol=1e-14
-    )
-    return given(log_rate)
-
-
 def entry_terms(x, theta, noise):
-    """f and its slope by autograd, which also confirms that m and t are its optimum."""
-    point = torch.tensor([theta, *best_entry_posterior(x, theta, noise)], dtype=torch.float64)
-    point.requires_grad_()
-    bound = entry_bound(x, point[0], noise, *point[1:])
-    slope, *rest = torch.autograd.grad(bound, point)[0].tolist()
-    assert np.allclose(rest, 0, atol=1e-6 * (1 + x))
-    return bound.item(), slope
+    """log ∫ Poisson(x | exp y) N(y | θ, σ²) dy, its slope in θ, and minus its curvature."""
+    mode = brentq(lambda y: x - math.exp(y) - (y - theta) / noise, -99, 40, xtol=1e-15)
+    rate = math.exp(mode)
+    width = (rate + 1 / noise) ** -0.5
 
+    def density(t):
+        """At y = mode + width·t, over its value at the mode."""
+        step = width * t
+        poisson = (x - rate) * step - rate * (math.expm1(min(step, 600)) - step)
+        return math.exp(poisson - step * (step + 2 * (mode - theta)) / (2 * noise))
 
-def entry_curvature(x, theta, noise, step=1e-3):
-    return (
-        (entry_terms(x, theta - step, noise)[1] - entry_terms(x, theta + step, noise)[1]) / step / 2
+    mass, first, second = (
+        quad(lambda t, power=power: t**power * density(t), -40, 12, points=[-5, 0], limit=200)[0]
+        for power in range(3)
     )
+    at_mode = x * mode - rate - math.lgamma(x + 1) - (mode - theta) ** 2 / (2 * noise)
+    mean, variance = mode + width * first / mass, width**2 * (second / mass - (first / mass) ** 2)
+    value = at_mode + math.log(mass * width / math.sqrt(2 * math.pi * noise))
+    return value, (mean - theta) / noise, (1 - variance / noise) / noise
 
 
 def clr_with_zeros_replaced(counts):

@@ -11,12 +11,13 @@ from q2_mvae.core.methods.coda import CODA_RANK
 from q2_mvae.core.model import Model
 from q2_mvae.core.settings import ALL_CORES, AUTO, Settings
 from q2_mvae.core.wording import some
+from q2_mvae.types.formats import MVAECoordinatesFormat
 
 from .inputs import read_metadata, read_table, read_tree
 from .outputs import loadings_frame, placement
 from .running import running, tell
 
-FitOutputs = tuple[Model, pd.DataFrame, pd.DataFrame, OrdinationFormat, OrdinationFormat]
+FitOutputs = tuple[Model, pd.DataFrame, MVAECoordinatesFormat, OrdinationFormat, OrdinationFormat]
 
 
 def fit_vae(

@@ -15,12 +15,16 @@ from q2_types.tree import NewickFormat
 
 from q2_mvae.core.data.taxonomy import describe_sides
 from q2_mvae.core.model import Model
-from q2_mvae.types.writers import write_distances, write_ordination
+from q2_mvae.types.account import Account, append_account
+from q2_mvae.types.formats import MVAECoordinatesFormat
+from q2_mvae.types.writers import write_distances, write_ordination, write_table
 
 if TYPE_CHECKING:
     from q2_mvae.core.projection import Projection
 
 _LEAST_EMPEROR_AXES = 2
+
+Placed = tuple[MVAECoordinatesFormat, OrdinationFormat, OrdinationFormat]
 
 
 def _by_axis(
@@ -34,7 +38,8 @@ def _by_axis(
 
 def loadings_frame(model: Model) -> pd.DataFrame:
     parameters, index = model.parameters, pd.Index(model.feature_ids, name="feature-id")
-    return _by_axis(model, parameters.loadings, np.sqrt(parameters.loading_variances), index)
+    frame = _by_axis(model, parameters.loadings, np.sqrt(parameters.loading_variances), index)
+    return frame.assign(own_sd=np.sqrt(parameters.noise)) if model.method.has_posterior else frame
 
 
 def balances_frame(model: Model, lineages: list[str] | None) -> pd.DataFrame:
@@ -48,7 +53,7 @@ def balances_frame(model: Model, lineages: list[str] | None) -> pd.DataFrame:
     return frame
 
 
-def placement(projection: "Projection") -> tuple[pd.DataFrame, OrdinationFormat, OrdinationFormat]:
+def placement(projection: "Projection") -> Placed:
     """The coordinates, the ordination and the biplot."""
     model, index = projection.model, pd.Index(projection.table.sample_ids, name="sample-id")
     coordinates = _by_axis(model, projection.coordinates, projection.coordinate_sds, index).assign(
@@ -56,6 +61,9 @@ def placement(projection: "Projection") -> tuple[pd.DataFrame, OrdinationFormat,
         known_share=projection.known_share,
         misfit=projection.misfit,
     )
+    table = MVAECoordinatesFormat()
+    write_table(coordinates, Path(str(table)))
+    append_account(Account(projection.left_out, projection.depth), Path(str(table)))
 
     def padded(values: np.ndarray) -> np.ndarray:
         missing = max(_LEAST_EMPEROR_AXES - values.shape[-1], 0)
@@ -71,7 +79,7 @@ def placement(projection: "Projection") -> tuple[pd.DataFrame, OrdinationFormat,
         return file
 
     axes = pd.DataFrame(padded(model.parameters.axes), model.feature_ids)
-    return coordinates, ordination(pd.DataFrame()), ordination(axes)
+    return table, ordination(pd.DataFrame()), ordination(axes)
 
 
 def dense_table_file(

@@ -20,7 +20,6 @@ _HOW = {
     Remedy.FILTER_SAMPLES: "`qiime feature-table filter-samples --m-metadata-file` drops them.",
     Remedy.LEARN_LEVELS: "`qiime mvae fine-tune` teaches this one the new levels.",
     Remedy.MARK_COLUMN_TYPE: "Say so in the metadata's #q2:types row.",
-    Remedy.USE_CODA_PCA: "That is `qiime mvae fit-coda-pca`.",
 }
 
 

@@ -5,7 +5,6 @@ import pandas as pd
 import qiime2
 from q2_types.distance_matrix import LSMatFormat
 from q2_types.feature_table import BIOMV210Format
-from q2_types.ordination import OrdinationFormat
 from q2_types.tree import NewickFormat
 from scipy.spatial.distance import pdist, squareform
 
@@ -16,7 +15,7 @@ from q2_mvae.core.model import Model, axis_columns
 from q2_mvae.core.settings import ALL_CORES, AUTO, N_NEIGHBORS
 
 from .inputs import read_lineages, read_metadata, read_table
-from .outputs import balances_frame, dense_table_file, distance_file, placement, tree_file
+from .outputs import Placed, balances_frame, dense_table_file, distance_file, placement, tree_file
 from .running import running, tell
 
 
@@ -27,7 +26,7 @@ def project(
     refine: bool = True,
     device: str = AUTO,
     n_threads: int = ALL_CORES,
-) -> tuple[pd.DataFrame, OrdinationFormat, OrdinationFormat]:
+) -> Placed:
     from q2_mvae.core import projection
 
     with running(device, n_threads) as compute:

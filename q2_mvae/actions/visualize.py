@@ -9,6 +9,7 @@ from q2_types.feature_table import BIOMV210Format
 from q2_mvae.core.model import Model, axis_columns
 from q2_mvae.core.settings import ALL_CORES, AUTO, Settings
 from q2_mvae.core.wording import some
+from q2_mvae.types.formats import MVAECoordinatesFormat
 
 from .inputs import read_lineages, read_metadata, read_table
 from .outputs import balances_frame, loadings_frame
@@ -18,20 +19,21 @@ from .running import running, tell
 def summarize(
     output_dir: str,
     model: Model,
-    coordinates: pd.DataFrame,
+    coordinates: MVAECoordinatesFormat,
     taxonomy: pd.DataFrame | None = None,
     metadata: qiime2.Metadata | None = None,
 ) -> None:
     from q2_mvae.report.summary import write_summary
 
-    if (axes := axis_columns(coordinates)) != model.axis_names:
+    placed, account = coordinates.load().to_dataframe(), coordinates.account()
+    if (axes := axis_columns(placed)) != model.axis_names:
         raise ValueError(
             f"The coordinates have {len(axes)} axes and the model has {model.parameters.rank}. "
             "Give coordinates that came from this model."
         )
-    if metadata is not None and coordinates.index.intersection(metadata.ids).empty:
+    if metadata is not None and placed.index.intersection(metadata.ids).empty:
         raise ValueError(
-            f"The metadata has none of the samples {some(coordinates.index)}. "
+            f"The metadata has none of the samples {some(placed.index)}. "
             "Give the metadata of this study."
         )
     lineages, loadings = read_lineages(taxonomy, model.feature_ids), loadings_frame(model)
@@ -39,7 +41,7 @@ def summarize(
         loadings["taxon"] = lineages
     columns = None if metadata is None else metadata.to_dataframe()
     nodes = balances_frame(model, lineages)
-    write_summary(Path(output_dir), model, coordinates, loadings, nodes, columns)
+    write_summary(Path(output_dir), model, placed, account, loadings, nodes, columns)
 
 
 def evaluate(

@@ -40,10 +40,6 @@ def _term(option: settings.Option) -> Term:
     return Term(numbers | Str % Choices(option.words) if option.words else numbers, option.help)
 
 
-COUNTS = Term(
-    FeatureTable[Frequency],
-    "Raw counts. Do not rarefy them or add a pseudocount: the model accounts for depth and zeros.",
-)
 FIXED_RANK = _term(settings.FIXED_RANK)
 EXTENDED_RANK = Term(
     FIXED_RANK.type,
@@ -62,7 +58,7 @@ FEATURE_DISTANCES = Term(
 INPUTS = {
     "table": Term(
         FeatureTable[Frequency | RelativeFrequency],
-        "Counts or proportions, with no pseudocount. A VAE takes only counts.",
+        "Counts, or else proportions. Do not rarefy them, take logs or add a pseudocount.",
     ),
     "phylogeny": Term(
         Phylogeny[Rooted],

@@ -27,15 +27,15 @@ def whitened(draft: Draft, table: BlockedTable) -> Draft:
 def on_principal_axes(draft: Draft) -> Draft:
     """With loadings that are centred, orthogonal and in falling order of size.
 
-    Each axis points towards its largest loading. Factoring out a column of ones first keeps even a
-    collapsed axis orthonormal and summing to zero.
+    Each axis points towards its longer tail of loadings, which seldom changes with the samples.
+    Factoring out a column of ones first keeps even an empty axis orthonormal and summing to zero.
     """
     parameters = draft.parameters
     loadings = torch.from_numpy(parameters.loadings)
     basis, triangle = torch.linalg.qr(torch.cat([torch.ones_like(loadings[:, :1]), loadings], 1))
     left, scales, right = torch.linalg.svd(triangle[1:, 1:])
     axes = basis[:, 1:] @ left
-    signs = axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
+    signs = torch.where(axes.pow(3).sum(0) < 0, -1.0, 1.0)
     turn = to_array(right.T * signs)
     turned = replace(
         parameters.transformed(turn, turn.T),

@@ -8,7 +8,6 @@ class Remedy(Enum):
     FILTER_SAMPLES = auto()
     LEARN_LEVELS = auto()
     MARK_COLUMN_TYPE = auto()
-    USE_CODA_PCA = auto()
 
 
 class InputError(ValueError):

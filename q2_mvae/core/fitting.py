@@ -11,10 +11,12 @@ from .engine.monitor import Progress
 from .methods.encoder import regress_encoder
 from .methods.job import Draft, Samples
 from .methods.point_estimates import with_stand_in_variances
-from .model import Model, Record
+from .model import DepthEffect, Model, Record
 from .planning import Inputs, Plan, plan_fit
-from .projection import Projection, guess, place
+from .projection import Projection, guess
 from .settings import Settings
+from .strangers import Familiar, root_shares, strangeness, typical_of
+from .thinning import measure_depth_effect
 
 
 def fit(
@@ -40,20 +42,25 @@ def finish(plan: Plan, draft: Draft) -> Projection:
     else:
         offsets = None if draft.offsets is None else compute.tensor(draft.offsets)
         samples = Samples(job.table, job.covariates, compute.tensor(draft.factors), offsets)
-    placement = place(method, parameters, samples, refine=True)
+    placement = method.place(parameters, samples)
     if not parameters.encoder:
         encoder = regress_encoder(job, parameters, placement.factors)
         parameters = replace(parameters, encoder=encoder)
+
+    depth_effect = DepthEffect.none(parameters.rank)
+    if method.corrects_depth:
+        depth_effect = measure_depth_effect(job, parameters, placement)
+    corrected = depth_effect.undo(placement.factors, plan.table.reads)
 
     record = Record(
         trace=job.monitor.trace,
         converged=draft.converged,
         real_axes=draft.real_axes,
         has_phylogeny=plan.has_phylogeny,
-        left_out=plan.left_out,
+        left_out=[group for group in plan.left_out if group.noun == "feature"],
         sample_hashes=plan.sample_hashes,
         prevalence=job.prevalence,
-        typical_residual=max(float(np.median(compute.gather(placement.residuals.tolist()))), 1e-6),
+        depth=plan.depth,
         priors=draft.priors,
     )
     model = Model(
@@ -62,7 +69,23 @@ def finish(plan: Plan, draft: Draft) -> Projection:
         tree=plan.tree,
         covariates=plan.coding,
         parameters=parameters,
-        centre=compute.total_array(placement.factors.sum(0)) / job.table.n_samples,
+        depth_effect=depth_effect,
+        centre=compute.total_array(corrected.sum(0)) / job.table.n_samples,
+        familiar=_familiar(plan),
         record=record,
     )
-    return Projection(model, plan.table, covariates, placement, plan.known_share, [])
+    samples_left_out = [group for group in plan.left_out if group.noun == "sample"]
+    return Projection(
+        model, plan.table, covariates, placement, plan.known_share, samples_left_out, plan.depth
+    )
+
+
+def _familiar(plan: Plan) -> Familiar:
+    """A fine-tuned model is familiar with both studies, so the wider of their spreads counts."""
+    job, old = plan.job, plan.job.pretrained
+    roots = root_shares(plan.table, plan.known_share)
+    sums, count = job.compute.total_array(np.asarray(roots.sum(0)).ravel()), job.table.n_samples
+    if old:
+        sums, count = sums + old.n_samples * old.familiar.mean_roots, count + old.n_samples
+    typical = typical_of(job.compute.gather(strangeness(roots, sums).tolist()))
+    return Familiar(sums / count, max(typical, old.familiar.typical) if old else typical)

@@ -2,17 +2,44 @@
 
 import numpy as np
 
+from .data.table import Table
 from .methods import METHODS
-from .schema import Stored
+from .model import Parameters
+from .schema import Stored, assemble_parameters
+from .simulation import draw_counts
+from .strangers import Familiar, familiar_from
+
+_DRAWN_SAMPLES, _DRAWN_READS = 200, 10_000
 
 
 def _from_version_1(stored: Stored) -> Stored:
+    """It had one σ², and no measure of depth's effect or of what its samples were like."""
     description, arrays = stored
-    # Version 1 kept no prevalences, but a stand-in variance is σ² over one more than that.
-    prevalence = np.zeros_like(arrays["intercept"])
+    (n_features, rank), noise = arrays["axes"].shape, description["noise"]
+    prevalence = np.zeros(n_features)
     if not METHODS[description["settings"]["kind"]].has_posterior:
-        prevalence = np.rint(description["noise"] / arrays["variances"][:, 0] - 1)
-    return Stored(description, arrays | {"prevalence": prevalence})
+        prevalence = np.rint(noise / arrays["variances"][:, 0] - 1)  # undoes their stand-in
+    arrays = arrays | {
+        "noise": np.full(n_features, noise),
+        "prevalence": prevalence,
+        "depth_knots": np.zeros(1),
+        "depth_shifts": np.zeros((1, rank)),
+        "depth_log_scales": np.zeros(1),
+    }
+    familiar = _familiar_by_drawing(assemble_parameters(Stored(description, arrays)))
+    record = description["record"] | {"depth": "reads"}
+    return Stored(
+        description | {"record": record, "typical_strangeness": familiar.typical},
+        arrays | {"mean_roots": familiar.mean_roots},
+    )
+
+
+def _familiar_by_drawing(parameters: Parameters) -> Familiar:
+    generator = np.random.default_rng(0)
+    factors = generator.normal(size=(_DRAWN_SAMPLES, parameters.rank))
+    inputs = np.pad(factors, [(0, 0), (0, parameters.effects.shape[1])])
+    counts = draw_counts(parameters, inputs, np.full(_DRAWN_SAMPLES, _DRAWN_READS), generator)
+    return familiar_from(Table(counts, *map(np.arange, counts.shape)))
 
 
 MIGRATIONS = {1: _from_version_1}

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .data.covariates import Covariate
+from .data.scaling import Depth
 from .data.table import LeftOut
 from .data.tree import BalanceTree
 from .methods.method import Method
 from .settings import AUTO, Settings
+from .strangers import Familiar
 from .wording import counted
 
 _EMPTY_SCALE = 1e-4
@@ -36,7 +38,7 @@ class Parameters:
     scales: np.ndarray  # (k,)
     effects: np.ndarray  # (d, c)
     variances: np.ndarray  # (d, 1 + k + c), of the intercept, the loadings and the effects
-    noise: float  # σ²
+    noise: np.ndarray  # (d,) σ²
     encoder: list[Layer] = field(default_factory=list)
     decoder: list[Layer] = field(default_factory=list)
 
@@ -82,6 +84,34 @@ class Parameters:
 
 
 @dataclass(frozen=True)
+class DepthEffect:
+    """Depth alone moves a sample from z to shift + z·exp(log_scale).
+
+    Both are linear in log reads between the knots, and constant outside them.
+    """
+
+    knots: np.ndarray  # (m,) in log reads
+    shifts: np.ndarray  # (m, k)
+    log_scales: np.ndarray  # (m,)
+
+    @classmethod
+    def none(cls, rank: int) -> "DepthEffect":
+        return cls(np.zeros(1), np.zeros((1, rank)), np.zeros(1))
+
+    def scale(self, reads: np.ndarray) -> np.ndarray:
+        return np.exp(np.interp(np.log(reads), self.knots, self.log_scales))[:, None]
+
+    def undo(self, factors: np.ndarray, reads: np.ndarray) -> np.ndarray:
+        shift = knot_weights(np.log(reads), self.knots) @ self.shifts
+        return np.asarray((factors - shift) / self.scale(reads))
+
+
+def knot_weights(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Values x knots. Times a function's values at the knots, this interpolates it."""
+    return np.column_stack([np.interp(values, knots, unit) for unit in np.eye(len(knots))])
+
+
+@dataclass(frozen=True)
 class Record:
     """How a model was fitted. Models get shared, so training samples appear only as hashes."""
 
@@ -89,10 +119,10 @@ class Record:
     converged: bool
     real_axes: int | None  # how many have evidence on their side; only `marginal` can tell
     has_phylogeny: bool  # if not, the tree is arbitrary
-    left_out: list[LeftOut]
+    left_out: list[LeftOut]  # features; in a model from format 1, samples too
     sample_hashes: list[str]  # one for each training sample, even if two studies reuse an ID
     prevalence: np.ndarray  # how many training samples held each feature
-    typical_residual: float  # the training samples' median; a sample's misfit is relative to it
+    depth: Depth  # whether the training table held reads
     priors: list[float]  # variances of the intercepts, each axis's loadings and each term's effects
 
 
@@ -103,7 +133,9 @@ class Model:
     tree: BalanceTree
     covariates: list[Covariate]
     parameters: Parameters
-    centre: np.ndarray  # the training samples' mean z
+    depth_effect: DepthEffect
+    centre: np.ndarray  # the training samples' mean z, once the effect of depth is undone
+    familiar: Familiar
     record: Record
 
     @property
@@ -134,11 +166,11 @@ class Model:
     @property
     def proportion_explained(self) -> np.ndarray:
         variances = self.parameters.scales**2
-        total = variances.sum() + self.parameters.noise * (len(self.feature_ids) - 1)
+        total = variances.sum() + self.parameters.noise.mean() * (len(self.feature_ids) - 1)
         return variances / total if total else variances
 
-    def coordinates(self, factors: np.ndarray) -> np.ndarray:
-        return (factors - self.centre) * self.parameters.scales
+    def coordinates(self, factors: np.ndarray, reads: np.ndarray) -> np.ndarray:
+        return (self.depth_effect.undo(factors, reads) - self.centre) * self.parameters.scales
 
     def trained_on(self, sample_ids: Iterable[str]) -> list[str]:
         hashes = set(self.record.sample_hashes)

@@ -8,7 +8,9 @@ import torch
 
 from .data.covariates import Covariate, Metadata, design_matrix, extend_coding, learn_coding
 from .data.newick import Phylogeny
-from .data.table import LeftOut, Table, index_of, require_counts, select
+from .data.refusals import require_abundances
+from .data.scaling import Depth, as_counts, depth_of
+from .data.table import LeftOut, Table, index_of, select
 from .data.tree import BalanceTree, build_tree
 from .engine.blocks import BlockedTable
 from .engine.compute import Compute
@@ -39,6 +41,7 @@ class Plan:
     job: Job
     table: Table  # as filtered
     known_share: np.ndarray  # of each sample's reads, in the features that were kept
+    depth: Depth
     coding: list[Covariate]
     tree: BalanceTree
     has_phylogeny: bool
@@ -54,9 +57,11 @@ def plan_fit(
     checkpoint: Path | None = None,
 ) -> Plan:
     given, old, metadata = inputs.table, inputs.pretrained, inputs.metadata or {}
-    if settings.method.models_reads:
-        require_counts(given)
-    table, left_out = select(given, settings, old.feature_ids if old else (), compute.total_array)
+    require_abundances(given, compute.total_array)
+    depth = depth_of(given, compute.total_array)
+    given = as_counts(given, depth) if settings.method.models_reads else given
+    filters = settings if depth is Depth.READS else replace(settings, min_sample_reads=0)
+    table, left_out = select(given, filters, old.feature_ids if old else (), compute.total_array)
     all_ids = np.array(compute.gather([*table.sample_ids]), object)
     _require_size(len(all_ids), len(table.feature_ids), given)
     if not len(table.sample_ids):
@@ -97,6 +102,7 @@ def plan_fit(
         job=job,
         table=table,
         known_share=np.minimum(table.reads / given_reads, 1),
+        depth=depth,
         coding=coding,
         tree=tree,
         has_phylogeny=has_phylogeny,

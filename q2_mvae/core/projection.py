@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .analysis.metrics import jensen_shannon
 from .data.covariates import Metadata, design_matrix
-from .data.table import LeftOut, Table, align, require_counts
+from .data.refusals import require_abundances
+from .data.scaling import NOTICES, Depth, as_counts, depth_for_model
+from .data.table import LeftOut, Table, align
 from .engine.blocks import BlockedTable
-from .engine.compute import Compute, to_array
+from .engine.compute import Compute
 from .engine.network import Decoder, Network
 from .engine.operators import elementwise
 from .methods.job import Placement, Samples
@@ -24,21 +25,23 @@ class Projection:
     covariates: np.ndarray
     placement: Placement
     known_share: np.ndarray
-    left_out: list[LeftOut]
+    left_out: list[LeftOut]  # but for the features that a fit left out, which its model lists
+    depth: Depth
 
     @property
     def coordinates(self) -> np.ndarray:
-        return self.model.coordinates(self.placement.factors)
+        return self.model.coordinates(self.placement.factors, self.table.reads)
 
     @property
     def coordinate_sds(self) -> np.ndarray | None:
-        variances = self.placement.variances
-        return None if variances is None else np.sqrt(variances) * self.model.parameters.scales
+        if self.placement.variances is None:
+            return None
+        sds = np.sqrt(self.placement.variances) / self.model.depth_effect.scale(self.table.reads)
+        return np.asarray(sds * self.model.parameters.scales)
 
     @property
     def misfit(self) -> np.ndarray:
-        """1 for a sample that fits as well as the typical training sample."""
-        return self.placement.residuals / self.model.record.typical_residual
+        return self.model.familiar.misfit(self.table, self.known_share)
 
     def decoder(self, compute: Compute) -> Decoder:
         factors, covariates = map(compute.tensor, (self.placement.factors, self.covariates))
@@ -48,6 +51,8 @@ class Projection:
     def notices(self) -> list[str]:
         """What a user must be told about these samples."""
         notices = [str(group) for group in self.left_out]
+        if self.model.method.models_reads and self.depth in NOTICES:
+            notices.append(NOTICES[self.depth])
         if len(restless := self.table.sample_ids[~self.placement.settled]):
             notices.append(
                 f"{counted(len(restless), 'sample')} had not come to rest on the axes, so the "
@@ -64,14 +69,15 @@ def project(
     refine: bool = True,
 ) -> Projection:
     method, parameters = model.method, model.parameters
-    if method.models_reads:
-        require_counts(table)
+    require_abundances(table)
+    depth = depth_for_model(table, model.record.depth, len(model.feature_ids))
+    table = as_counts(table, depth) if method.models_reads else table
     table, known_share, left_out = align(table, model.feature_ids)
     covariates = design_matrix(model.covariates, metadata or {}, table.sample_ids)
     blocked = BlockedTable(method.prepare(table.counts), compute, parameters.rank)
     samples = guess(method, parameters, blocked, covariates)
-    placement = place(method, parameters, samples, refine)
-    return Projection(model, table, covariates, placement, known_share, left_out)
+    placement = method.place(parameters, samples) if refine else samples.as_guessed()
+    return Projection(model, table, covariates, placement, known_share, left_out, depth)
 
 
 def guess(
@@ -81,15 +87,3 @@ def guess(
     encoder = Network.load(parameters.encoder, method.activation, table.compute)
     factors = encoder.of_table(elementwise(table, method.log))
     return Samples(table, table.compute.tensor(covariates), factors)
-
-
-def place(method: Method, parameters: Parameters, samples: Samples, refine: bool) -> Placement:
-    placement, compute = method.place(parameters, samples, refine), samples.table.compute
-    if placement.residuals is not None:
-        return placement
-    factors = compute.tensor(placement.factors)
-    decoder = Decoder(parameters, method.activation, factors, samples.covariates, compute)
-    residuals = samples.table.by_sample.join(
-        lambda block: jensen_shannon(block.dense(), decoder(block.rows).softmax(1))
-    )
-    return placement._replace(residuals=to_array(residuals))

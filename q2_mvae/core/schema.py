@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .data.covariates import Covariate
+from .data.scaling import Depth
 from .data.table import LeftOut
 from .data.tree import BalanceTree
-from .model import Layer, Model, Parameters, Record
+from .model import DepthEffect, Layer, Model, Parameters, Record
 from .settings import Settings
+from .strangers import Familiar
 
 FORMAT_VERSION = 2
 
@@ -36,7 +38,6 @@ def describe(model: Model) -> Stored:
             "random_seed": settings.random_seed,
             "basis": settings.basis,
         },
-        "noise": parameters.noise,
         "covariates": [
             {"name": item.name, "levels": item.levels, "mean": item.mean, "sd": item.sd}
             for item in model.covariates
@@ -46,11 +47,12 @@ def describe(model: Model) -> Stored:
             "converged": record.converged,
             "real_axes": record.real_axes,
             "has_phylogeny": record.has_phylogeny,
-            "left_out": [*map(describe_left_out, record.left_out)],
+            "left_out": [*map(_describe_left_out, record.left_out)],
             "sample_hashes": record.sample_hashes,
-            "typical_residual": record.typical_residual,
+            "depth": record.depth.value,
             "priors": record.priors,
         },
+        "typical_strangeness": model.familiar.typical,
         "feature_ids": list(model.feature_ids),
     }
     arrays = {
@@ -59,7 +61,12 @@ def describe(model: Model) -> Stored:
         "scales": parameters.scales,
         "effects": parameters.effects,
         "variances": parameters.variances,
+        "noise": parameters.noise,
+        "depth_knots": model.depth_effect.knots,
+        "depth_shifts": model.depth_effect.shifts,
+        "depth_log_scales": model.depth_effect.log_scales,
         "centre": model.centre,
+        "mean_roots": model.familiar.mean_roots,
         "prevalence": record.prevalence,
         "tree_order": tree.order,
         "tree_splits": tree.splits,
@@ -100,16 +107,24 @@ def assemble(stored: Stored) -> Model:
             for item in description["covariates"]
         ],
         parameters=assemble_parameters(stored),
+        depth_effect=DepthEffect(
+            knots=arrays["depth_knots"],
+            shifts=arrays["depth_shifts"],
+            log_scales=arrays["depth_log_scales"],
+        ),
         centre=arrays["centre"],
+        familiar=Familiar(
+            mean_roots=arrays["mean_roots"], typical=description["typical_strangeness"]
+        ),
         record=Record(
             trace=record["trace"],
             converged=record["converged"],
             real_axes=record["real_axes"],
             has_phylogeny=record["has_phylogeny"],
-            left_out=[*map(assemble_left_out, record["left_out"])],
+            left_out=[*map(_assemble_left_out, record["left_out"])],
             sample_hashes=record["sample_hashes"],
             prevalence=arrays["prevalence"],
-            typical_residual=record["typical_residual"],
+            depth=Depth(record["depth"]),
             priors=record["priors"],
         ),
     )
@@ -131,13 +146,13 @@ def assemble_parameters(stored: Stored) -> Parameters:
         scales=arrays["scales"],
         effects=arrays["effects"],
         variances=arrays["variances"],
-        noise=float(stored.description["noise"]),
+        noise=arrays["noise"],
         encoder=layers("encoder"),
         decoder=layers("decoder"),
     )
 
 
-def describe_left_out(group: LeftOut) -> dict[str, Any]:
+def _describe_left_out(group: LeftOut) -> dict[str, Any]:
     return {
         "noun": group.noun,
         "reason": group.reason,
@@ -146,7 +161,7 @@ def describe_left_out(group: LeftOut) -> dict[str, Any]:
     }
 
 
-def assemble_left_out(item: dict[str, Any]) -> LeftOut:
+def _assemble_left_out(item: dict[str, Any]) -> LeftOut:
     return LeftOut(
         noun=item["noun"],
         reason=item["reason"],

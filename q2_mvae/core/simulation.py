@@ -7,13 +7,16 @@ import numpy as np
 import scipy.sparse as sp
 
 from .data.newick import Phylogeny
+from .data.scaling import Depth
 from .data.table import Table
 from .data.tree import build_tree
 from .limits import require_memory
-from .model import Layer, Model, Parameters, Record
+from .model import DepthEffect, Layer, Model, Parameters, Record
 from .settings import Scenario, Settings
+from .strangers import familiar_from
 
 _BLOCK_ENTRIES = 2**20
+_FAMILIAR_SAMPLES = 1000  # enough for a mean and a quartile
 
 
 class Simulation(NamedTuple):
@@ -23,7 +26,7 @@ class Simulation(NamedTuple):
 
     @property
     def coordinates(self) -> np.ndarray:
-        return self.model.coordinates(self.factors)
+        return self.factors * self.model.parameters.scales
 
 
 def simulate(scenario: Scenario, n_threads: int = 1) -> Simulation:
@@ -56,7 +59,9 @@ def simulate(scenario: Scenario, n_threads: int = 1) -> Simulation:
     intercept -= intercept.mean()
     encoder = [Layer(axes / scales, -intercept @ axes / scales)]
     certain = np.full((d, 1 + rank), 1e-6)
-    parameters = Parameters(intercept, axes, scales, np.zeros((d, 0)), certain, noise, encoder)
+    parameters = Parameters(
+        intercept, axes, scales, np.zeros((d, 0)), certain, np.full(d, noise), encoder
+    )
 
     factors = generator.normal(size=(n, rank))
     counts = draw_counts(parameters, factors, depths, generator, n_threads)
@@ -71,10 +76,20 @@ def simulate(scenario: Scenario, n_threads: int = 1) -> Simulation:
         left_out=[],
         sample_hashes=[],
         prevalence=np.zeros(d),
-        typical_residual=1.0,
+        depth=Depth.READS,
         priors=[],
     )
-    model = Model(settings, table.feature_ids, tree, [], parameters, np.zeros(rank), record)
+    model = Model(
+        settings=settings,
+        feature_ids=table.feature_ids,
+        tree=tree,
+        covariates=[],
+        parameters=parameters,
+        depth_effect=DepthEffect.none(rank),
+        centre=np.zeros(rank),
+        familiar=familiar_from(table.take(np.arange(min(n, _FAMILIAR_SAMPLES)))),
+        record=record,
+    )
     return Simulation(table, model, factors)
 
 
@@ -96,7 +111,9 @@ def draw_counts(
     def draw(start: int, seed: int) -> sp.csr_matrix:
         own, rows = np.random.default_rng(seed), slice(start, start + height)
         logits = factors[rows].astype(np.float32) @ loadings + parameters.intercept
-        logits += parameters.noise**0.5 * own.standard_normal(logits.shape, np.float32)
+        logits += np.sqrt(parameters.noise).astype(np.float32) * own.standard_normal(
+            logits.shape, np.float32
+        )
         shares = np.exp(logits - logits.max(1, keepdims=True))
         counts = own.multinomial(depths[rows], shares / shares.sum(1, keepdims=True))
         return sp.csr_matrix(counts, dtype=np.float32 if depths.max() < 2**24 else np.float64)

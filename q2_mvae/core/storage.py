@@ -98,6 +98,10 @@ def _require_consistent(model: Model) -> None:
         (parameters.encoder[-1].bias.shape, (k,)),
         (model.centre.shape, (k,)),
         (model.record.prevalence.shape, (d,)),
+        (parameters.noise.shape, (d,)),
+        (model.familiar.mean_roots.shape, (d,)),
+        (model.depth_effect.shifts.shape, (*model.depth_effect.knots.shape, k)),
+        (model.depth_effect.log_scales.shape, model.depth_effect.knots.shape),
         (model.tree.splits.shape, (d - 1, 3)),
     ]
     if any(found != expected for found, expected in shapes):

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from q2_mvae.core.data.table import LeftOut
 from q2_mvae.core.data.taxonomy import named_ranks, short_name
 from q2_mvae.core.model import Model
+from q2_mvae.types.account import Account
 
 from .page import Section, figure, label, numbers, write_page
 from .verdict import POOR_FIT, depth_correlations, has_depths, verdict
@@ -22,6 +24,7 @@ def write_summary(
     folder: Path,
     model: Model,
     coordinates: pd.DataFrame,
+    account: Account,
     loadings: pd.DataFrame,
     balances: pd.DataFrame,
     metadata: pd.DataFrame | None,
@@ -31,6 +34,7 @@ def write_summary(
         coordinates.index[:0] if metadata is None else coordinates.index.difference(metadata.index)
     )
     columns = (pd.DataFrame() if metadata is None else metadata).reindex(coordinates.index)
+    left_out = account.left_out + model.record.left_out
     step = -(-len(coordinates) // _MAX_POINTS)
     intervals = " Bars are 90% intervals, given the axes." * model.method.has_posterior
     sections = [
@@ -60,7 +64,7 @@ def write_summary(
         _trace(model),
         *_depth(model, coordinates),
         *_worst_fits(coordinates),
-        _left_out(model, undescribed),
+        _left_out(left_out, undescribed),
     ]
     data = {
         "axes": model.axis_names,
@@ -72,7 +76,13 @@ def write_summary(
         else None,
     }
     title = f"{model.settings.kind} fit: {len(coordinates):,} samples, {len(loadings):,} features"
-    write_page(folder, title, verdict(model, coordinates, undescribed), sections, data)
+    write_page(
+        folder,
+        title,
+        verdict(model, coordinates, account.depth, left_out, undescribed),
+        sections,
+        data,
+    )
 
 
 def _half_widths(frame: pd.DataFrame, axis: str) -> pd.Series:
@@ -183,19 +193,17 @@ def _worst_fits(coordinates: pd.DataFrame) -> list[Section]:
     ranked = ranked.sort_values("misfit", ascending=False).reset_index()
     return [
         Section(
-            "Samples that fit worst",
-            f"Misfit is 1 for the typical training sample. Above about {POOR_FIT:g}, look for "
-            "contamination, a mix-up or another habitat.",
+            "Samples least like the rest",
+            "Misfit says how unlike the training samples a sample is. Three in four of them are "
+            f"under 1. Above {POOR_FIT:g}, look for contamination, a mix-up or another habitat.",
             ranked[:_WORST],
             downloads={"misfit.tsv": ranked},
         )
     ]
 
 
-def _left_out(model: Model, undescribed: pd.Index) -> Section:
-    rows = [
-        (group.noun, name, group.reason) for group in model.record.left_out for name in group.ids
-    ]
+def _left_out(groups: list[LeftOut], undescribed: pd.Index) -> Section:
+    rows = [(group.noun, name, group.reason) for group in groups for name in group.ids]
     rows += [("sample", name, "absent from the metadata") for name in undescribed]
     frame = pd.DataFrame(rows, columns=["kind", "id", "what happened"])
     if frame.empty:

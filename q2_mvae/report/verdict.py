@@ -5,6 +5,8 @@ import pandas as pd
 from scipy.stats import rankdata
 
 from q2_mvae.core.analysis.recovery import correlation
+from q2_mvae.core.data.scaling import NOTICES, Depth
+from q2_mvae.core.data.table import LeftOut
 from q2_mvae.core.methods.marginal import MAX_AUTO_RANK
 from q2_mvae.core.model import Model
 from q2_mvae.core.settings import AUTO
@@ -30,15 +32,23 @@ def has_depths(coordinates: pd.DataFrame) -> bool:
     return "reads" in coordinates and coordinates["reads"].max() > 1.1 * coordinates["reads"].min()
 
 
-def verdict(model: Model, coordinates: pd.DataFrame, undescribed: pd.Index) -> list[Finding]:
-    findings = [_convergence(model), _axes(model), _depth(model, coordinates)]
+def verdict(
+    model: Model,
+    coordinates: pd.DataFrame,
+    depth: Depth,
+    left_out: list[LeftOut],
+    undescribed: pd.Index,
+) -> list[Finding]:
+    findings = [_convergence(model), _axes(model), _depth(model, coordinates, depth)]
+    if depth is Depth.INFERRED and model.method.models_reads:
+        findings.append(Finding(NOTICES[depth]))
     findings += [
         Finding(
             f"{group.summary}.",
             f"They are {some(group.ids)}." * (group.noun == "sample"),
             group.share_of_reads > 0.05 or group.noun == "sample",
         )
-        for group in model.record.left_out
+        for group in left_out
     ] or [Finding("No sample or feature was left out.")]
     if model.covariates:
         names = some(covariate.name for covariate in model.covariates)
@@ -82,7 +92,9 @@ def _axes(model: Model) -> Finding:
     return Finding(headline, f"That explains {explained}." + " There may be more." * more)
 
 
-def _depth(model: Model, coordinates: pd.DataFrame) -> Finding:
+def _depth(model: Model, coordinates: pd.DataFrame, depth: Depth) -> Finding:
+    if depth is Depth.UNKNOWN or (depth is Depth.INFERRED and not model.method.models_reads):
+        return Finding("The table holds proportions or other scaled values, so depth is unknown.")
     if not has_depths(coordinates):
         return Finding("The samples do not differ in depth.")
     rho = depth_correlations(model, coordinates)

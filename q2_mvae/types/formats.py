@@ -11,6 +11,8 @@ from qiime2.plugin import ValidationError, model
 from q2_mvae.core import storage
 from q2_mvae.core.model import axis_columns
 
+from .account import Account, read_account
+
 
 class _ModelPart(model.BinaryFileFormat):
     def _validate_(self, level: str) -> None:
@@ -74,11 +76,24 @@ class TableFormat(model.TextFileFormat):
 
 
 class MVAELoadingsFormat(TableFormat):
-    pass
+    optional_numbers = ("own_sd",)
 
 
 class MVAECoordinatesFormat(TableFormat):
     optional_numbers = ("reads", "known_share", "misfit")
+
+    def account(self) -> Account:
+        try:
+            return read_account(Path(str(self)))
+        except (ValueError, IndexError) as error:
+            raise ValidationError(
+                f"A comment row about depth or a sample left out is damaged ({error}). Delete it."
+            ) from error
+
+    def _validate_(self, level: str) -> None:
+        super()._validate_(level)
+        if level == "max":
+            self.account()
 
 
 class MVAEBalancesFormat(TableFormat):

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from q2_mvae.core.engine.blocks import Block, Blocks
 from q2_mvae.core.engine.compute import Compute
-from q2_mvae.core.methods.marginal.entries import NOISE_RANGE, EntryBound
+from q2_mvae.core.methods.marginal.entries import Entries
 from q2_mvae.core.projection import Projection
 
 _OFFSET_STEPS = 12
@@ -16,7 +16,7 @@ _LEAST_SHARE = 1e-30
 def denoise(projection: Projection, compute: Compute, residuals: bool) -> np.ndarray:
     """Samples x features, with no zeros. `residuals` needs a model of counts."""
     decoder = projection.decoder(compute)
-    entries = EntryBound(float(np.clip(projection.model.parameters.noise, *NOISE_RANGE)), compute)
+    entries = Entries(compute.tensor(projection.model.parameters.noise), compute)
     shares = np.empty(projection.table.counts.shape)
 
     def fill(block: Block) -> None:
@@ -29,7 +29,7 @@ def denoise(projection: Projection, compute: Compute, residuals: bool) -> np.nda
     return shares
 
 
-def _posterior_rates(entries: EntryBound, block: Block, logits: Tensor) -> Tensor:
+def _posterior_rates(entries: Entries, block: Block, logits: Tensor) -> Tensor:
     """Each entry's λ, at the depth offset that makes a sample's rates add up to its reads."""
     counts = block.dense()
     offset = counts.sum(1, keepdim=True).log() - logits.logsumexp(1, keepdim=True)

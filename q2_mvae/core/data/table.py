@@ -7,14 +7,12 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from q2_mvae.core.errors import InputError, Remedy, mismatch
+from q2_mvae.core.errors import mismatch
 from q2_mvae.core.settings import Settings
 from q2_mvae.core.wording import counted, percent, some
 
 MAX_VALUE = 1e12
-# Proportions sum to 1 and percentages to 100, or to less once features are filtered out.
-_MAX_PERCENT_TOTAL = 100.5
-_USUAL_TOTALS = (100, 10**6)  # percentages, and counts per million
+_NOT_LOGS = "Give raw counts or proportions, not log-transformed or centred values."
 
 # Adds up an array over the workers that share a table. One process needs no adding up.
 Total = Callable[[np.ndarray], np.ndarray]
@@ -33,6 +31,9 @@ class Table:
     @cached_property
     def prevalence(self) -> np.ndarray:
         return self.counts.getnnz(0)
+
+    def with_reads(self) -> "Table":
+        return self.take(np.flatnonzero(self.reads > 0))
 
     def take(
         self, samples: np.ndarray | None = None, features: np.ndarray | None = None
@@ -82,7 +83,7 @@ def make_table(counts: object, sample_ids: object, feature_ids: object) -> Table
                 f"The table repeats the {noun} IDs {some(names[uses > 1])}. Rename them."
             )
     _refuse(table, ~np.isfinite(matrix.data), "NaN or infinite values", "Replace them with counts.")
-    _refuse(table, matrix.data < 0, "negative values", "Give raw counts, not transformed ones.")
+    _refuse(table, matrix.data < 0, "negative values", _NOT_LOGS)
     _refuse(table, matrix.data > MAX_VALUE, f"values above {MAX_VALUE:g}", "Scale the table down.")
     return table
 
@@ -93,23 +94,6 @@ def _refuse(table: Table, bad: np.ndarray, what: str, remedy: str) -> None:
         raise ValueError(
             f"The table holds {what}, in samples {some(table.sample_ids[np.unique(rows)])} and "
             f"features {some(table.feature_ids[np.unique(table.counts.indices[bad])])}. {remedy}"
-        )
-
-
-def holds_proportions(table: Table) -> bool:
-    totals = table.reads
-    shallow = totals.max(initial=0) <= _MAX_PERCENT_TOTAL
-    scaled = shallow or np.isclose(np.median(totals), _USUAL_TOTALS, rtol=1e-3).any()
-    return bool(scaled and (table.counts.data % 1).any())
-
-
-def require_counts(table: Table, remedy: str = "Give the raw counts, or use CoDA-PCA.") -> None:
-    if holds_proportions(table):
-        raise InputError(
-            "The table holds proportions, not counts: it has fractions, and its samples (such as "
-            f"{some(table.sample_ids)}) sum to 100 or less, or to a million. A VAE needs the reads "
-            f"behind them. {remedy}",
-            Remedy.USE_CODA_PCA,
         )
 
 
@@ -124,7 +108,7 @@ def select(
     all_reads = float(total(reads.sum(keepdims=True))[0])
     if not all_reads:
         raise ValueError("The table is empty. Check the filtering steps that made it.")
-    least_reads = 0 if holds_proportions(table) else settings.min_sample_reads
+    least_reads = settings.min_sample_reads
     deep = (reads > 0) & (reads >= least_reads)
     deep_table = table.take(_by_id(table.sample_ids, deep))
 

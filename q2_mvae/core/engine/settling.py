@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .blocks import BlockedTable, Blocks
 
-_TOLERANCE = 3e-4  # of the first axis's spread, for a sample's last step
+TOLERANCE = 3e-4  # of the first axis's spread, for a sample's last step
 MAX_STEPS = 100  # most samples need under ten
 _RECUT_SHARE = 0.8  # cutting new blocks pays once a fifth of the rows have stopped
 
@@ -23,7 +23,9 @@ class Settled(NamedTuple):
     reports: list[Tensor]
 
 
-def settle(table: BlockedTable, start: Tensor, scales: Tensor, step: StepFunction) -> Settled:
+def settle(
+    table: BlockedTable, start: Tensor, scales: Tensor, step: StepFunction, tolerance: float
+) -> Settled:
     """`scales` say how much a change in each column matters."""
     compute, blocks, values = table.compute.alone(), table.by_sample, start.clone()
     weights = scales / scales.max().clamp(min=1e-30)
@@ -40,7 +42,7 @@ def settle(table: BlockedTable, start: Tensor, scales: Tensor, step: StepFunctio
         undoes_half_the_last_step = (weighted * before).sum(1) < -(before**2).sum(1) / 2
         length[undoes_half_the_last_step] /= 2
         values[rows] += change * length * moving[:, None]
-        moving &= (weighted * length).norm(dim=1) > _TOLERANCE
+        moving &= (weighted * length).norm(dim=1) > tolerance
         before, remaining = weighted, int(moving.sum())
         if not remaining:
             break

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -11,8 +11,10 @@ from q2_mvae.core.engine.blocks import BlockedTable
 from q2_mvae.core.engine.compute import Compute, to_array
 from q2_mvae.core.engine.monitor import Monitor
 from q2_mvae.core.engine.operators import Operator, elementwise
+from q2_mvae.core.engine.settling import TOLERANCE
 from q2_mvae.core.model import Parameters
 from q2_mvae.core.settings import Settings
+from q2_mvae.core.strangers import Familiar
 
 from .method import Method
 
@@ -23,6 +25,7 @@ class Pretrained(NamedTuple):
     parameters: Parameters
     known: np.ndarray  # like parameters.variances: which coefficients it had fitted
     prevalence: np.ndarray  # how many of its samples held each feature
+    familiar: Familiar
     n_samples: int
     real_axes: int
 
@@ -74,7 +77,7 @@ class Placement(NamedTuple):
     factors: np.ndarray  # z
     settled: np.ndarray  # whether each sample's steps came to rest
     variances: np.ndarray | None = None  # of z, given the axes
-    residuals: Any = None
+    offsets: np.ndarray | None = None  # each sample's log depth, as the method has fitted it
 
 
 class Samples(NamedTuple):
@@ -84,6 +87,7 @@ class Samples(NamedTuple):
     covariates: Tensor
     guessed_factors: Tensor
     guessed_offsets: Tensor | None = None
+    tolerance: float = TOLERANCE
 
     def as_guessed(self) -> Placement:
         factors = to_array(self.guessed_factors)

@@ -25,6 +25,7 @@ class Method(ABC):
     activation: str  # between its networks' layers, as named in torch.nn.functional
     trained_by_adam = False
     has_posterior = False
+    corrects_depth = False
     takes_covariates = False
     takes_encoder_depth = False
     can_gain_axes = False  # when it is fine-tuned
@@ -41,7 +42,7 @@ class Method(ABC):
     @abstractmethod
     def fit(self, job: Job) -> Draft: ...
 
-    def place(self, parameters: Parameters, samples: Samples, refine: bool) -> Placement:
+    def place(self, parameters: Parameters, samples: Samples) -> Placement:
         """By default, the encoder's guess is the answer."""
         return samples.as_guessed()
 

@@ -61,13 +61,13 @@ def point_parameters(
         scales=np.ones(rank),
         effects=np.zeros((n_features, 0)),
         variances=np.zeros((n_features, 1 + rank)),
-        noise=0.0,
+        noise=np.zeros(n_features),
         encoder=encoder.saved() if encoder else [],
         decoder=decoder.saved() if decoder else [],
     )
     if noise is None:
         noise = _residual_variance(job, parameters, factors)
-    return replace(parameters, noise=noise)
+    return replace(parameters, noise=np.full(n_features, noise))
 
 
 def with_stand_in_variances(parameters: Parameters, prevalence: np.ndarray) -> Parameters:
@@ -76,7 +76,7 @@ def with_stand_in_variances(parameters: Parameters, prevalence: np.ndarray) -> P
     Without these, rare features would pass for proportional.
     """
     readings = np.repeat(1.0 + prevalence[:, None], 1 + parameters.rank, 1)
-    return replace(parameters, variances=parameters.noise / readings)
+    return replace(parameters, variances=parameters.noise[:, None] / readings)
 
 
 def _residual_variance(job: Job, parameters: Parameters, factors: Tensor) -> float:

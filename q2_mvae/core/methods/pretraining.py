@@ -44,6 +44,7 @@ def carry_over(model: Model, feature_ids: np.ndarray, coding: list[Covariate]) -
     parameters = replace(
         old,
         intercept=widen(old.intercept, old.intercept.min()),
+        noise=widen(old.noise, np.median(old.noise)),
         axes=widen(old.axes),
         effects=widen_terms(old.effects, 0),
         variances=widen_terms(old.variances, lead),
@@ -56,6 +57,7 @@ def carry_over(model: Model, feature_ids: np.ndarray, coding: list[Covariate]) -
         parameters,
         known,
         prevalence=widen(record.prevalence),
+        familiar=replace(model.familiar, mean_roots=widen(model.familiar.mean_roots)),
         n_samples=len(record.sample_hashes),
         real_axes=record.real_axes or 0,
     )

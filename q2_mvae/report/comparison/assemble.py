@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from q2_mvae.core.data.table import require_counts, require_shared_features
+from q2_mvae.core.data.table import require_shared_features
 from q2_mvae.core.wording import counted, percent, some
 from q2_mvae.report.page import Finding, write_page
 
@@ -18,10 +18,8 @@ def write_comparison(
     folder: Path, contest: Contest, label: str | None, host: str | None
 ) -> list[str]:
     """Returns the warnings that the page holds."""
-    for name, model in contest.named.items():
+    for model in contest.models:
         require_shared_features(contest.table, model.feature_ids)
-        if model.method.models_reads:
-            require_counts(contest.table, f"Give the raw counts, or leave out model {name}.")
     if (contest.common.prevalence > 0).sum() < 2:
         raise ValueError(
             "Under two of the features that every model knows are in the table. "

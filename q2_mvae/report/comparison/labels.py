@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from q2_mvae.core.data.covariates import Metadata, is_missing
-from q2_mvae.core.data.table import Table, holds_proportions, index_of
+from q2_mvae.core.data.scaling import Depth, depth_of
+from q2_mvae.core.data.table import Table, index_of
 from q2_mvae.core.fitting import fit
 from q2_mvae.core.methods import BASELINE
 from q2_mvae.core.planning import Inputs
@@ -133,5 +134,5 @@ def _embeddings(contest: Contest, table: Table) -> dict[str, Any]:
             Inputs(table), settings, contest.compute
         )
     points = {name: item.coordinates for name, item in placed.items()}
-    raw = "raw proportions" if holds_proportions(table) else "raw counts"
+    raw = "raw counts" if depth_of(table) is Depth.READS else "raw proportions"
     return points | {raw: table.counts.astype(float)}

@@ -3,7 +3,8 @@
 import numpy as np
 
 from q2_mvae.core.analysis import evaluation
-from q2_mvae.core.data.table import holds_proportions, with_features
+from q2_mvae.core.data.scaling import Depth, depth_of
+from q2_mvae.core.data.table import with_features
 from q2_mvae.report.page import Finding
 
 from .contest import Contest, Part, left_out, score_section
@@ -14,14 +15,14 @@ _STANDARD_ERRORS = 2
 def predict_reads(contest: Contest) -> Part:
     table, features = contest.table, contest.common.feature_ids
     # Halves of scaled-up proportions would be near copies, so nothing would be held out.
-    can_split = not holds_proportions(table) and np.mean(table.counts.data % 1 > 0) < 0.5
+    can_split = depth_of(table) is Depth.READS and np.mean(table.counts.data % 1 > 0) < 0.5
     if can_split:
         seen, rest = evaluation.split_reads(table, np.random.default_rng(contest.random_seed))
         method = "Each sample is projected from half its reads, and scored on the other half."
     else:
         seen = rest = table
         method = (
-            "Only whole reads can be split, and this table holds fractions, so each sample is "
+            "Only whole reads can be split, and this table holds other values, so each sample is "
             "scored against its own fit. That favours the model with more axes."
         )
 

@@ -31,8 +31,9 @@ class _CodaMethod(Method):
 
         A zero's log is then 0, so the table stays sparse, and counts and proportions become alike.
         """
-        smallest = np.minimum.reduceat(counts.data, counts.indptr[:-1]).astype(np.float64)
-        ratios = 2 * counts.data / np.repeat(smallest, np.diff(counts.indptr))
+        from q2_mvae.core.data.scaling import smallest
+
+        ratios = 2 * counts.data / np.repeat(smallest(counts), np.diff(counts.indptr))
         return sp.csr_matrix(
             (np.minimum(ratios, _MAX_RATIO), counts.indices, counts.indptr), counts.shape
         )
@@ -44,10 +45,10 @@ class _CodaMethod(Method):
 class _Linear(_CodaMethod):
     can_gain_axes = True
 
-    def place(self, parameters: Parameters, samples: Samples, refine: bool) -> Placement:
+    def place(self, parameters: Parameters, samples: Samples) -> Placement:
         from .linear import place_linear
 
-        return place_linear(parameters, samples, self.loss) if refine else samples.as_guessed()
+        return place_linear(parameters, samples, self.loss)
 
 
 class _LinearByNewton(_Linear):

@@ -44,7 +44,9 @@ def place_linear(parameters: Parameters, samples: Samples, loss_name: str) -> Pl
     def step(blocks: Blocks, factors: Tensor, _: Tensor) -> tuple[Tensor, ...]:
         return (blocks.join(lambda block: solver.step(block, factors[block.rows])[0]),)
 
-    settled = settle(samples.table, samples.guessed_factors, tensor(parameters.scales), step)
+    settled = settle(
+        samples.table, samples.guessed_factors, tensor(parameters.scales), step, samples.tolerance
+    )
     return Placement(to_array(settled.values), settled.at_rest.cpu().numpy())
 
 

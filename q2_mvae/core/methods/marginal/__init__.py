@@ -18,6 +18,7 @@ class Marginal(CountMethod):
     default_rank = None
     has_posterior = True
     takes_covariates = True
+    corrects_depth = True
     can_gain_axes = True
 
     def fit(self, job: Job) -> Draft:
@@ -25,7 +26,7 @@ class Marginal(CountMethod):
 
         return fit_marginal(job)
 
-    def place(self, parameters: Parameters, samples: Samples, refine: bool) -> Placement:
+    def place(self, parameters: Parameters, samples: Samples) -> Placement:
         from .placing import place_at_mode
 
-        return place_at_mode(parameters, samples, refine)
+        return place_at_mode(parameters, samples)

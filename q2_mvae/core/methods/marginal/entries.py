@@ -1,134 +1,185 @@
-"""The bound on one count, with its log rate integrated out.
+"""The exact log likelihood f(θ) of each count, with its slope g and curvature -w, from tables.
 
-A count x is Poisson with log rate y ~ N(θ, σ²). Give y the posterior N(m, t), and let
-λ = exp(m + t/2). Then log p(x | θ) is at least
-
-    f(θ) = x·m - λ - log x! - ((m - θ)² + t)/(2σ²) + ½ log(t/σ²) + ½
-
-at the m and t that solve x - λ = (m - θ)/σ² and 1/t = λ + 1/σ². Its slope is g = x - λ and its
-curvature w = λ/(1 + σ²λ + λt²/2).
-
-Both equations depend on θ and x only through u = θ + σ²x = m + σ²λ. So we tabulate their solution
-once per σ²: on an even grid for zeros, where u = θ, and on a logarithmic grid for the rest.
+`quadrature` has the maths. Each feature's σ² is rounded to one of a few levels, and each level has
+two tables: an even grid in θ for zeros, and a grid in asinh(u/2) for the other counts.
 """
 
-import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.interpolate import CubicSpline
 from torch import Tensor
 
 from q2_mvae.core.engine.blocks import Block
 from q2_mvae.core.engine.compute import Compute
 
-NOISE_RANGE = (1e-3, 60.0)  # the σ² for which the tables hold
-_REACH = 32  # zeros are tabulated for |θ| up to this
-_STEPS = 512  # per unit of θ for zeros, and per doubling of u for the rest
-_DOUBLINGS = 48
-_SMALL_NOISE = 0.5  # below this, dividing by σ² magnifies m's rounding enough to matter
+from .quadrature import Moments, moments
+
+_PER_OCTAVE = 4  # so σ is rounded by at most 4%
+_LEVELS = np.exp2(np.arange(-10 * _PER_OCTAVE, 7 * _PER_OCTAVE + 1) / _PER_OCTAVE)
+NOISE_RANGE = (float(_LEVELS[0]), float(_LEVELS[-1]))
+_STEPS = 128  # cells in a unit of either grid
+_REACH = 64  # zeros are tabulated for |θ| up to this, which is over five of the largest σ
+_LOW, _HIGH = -4.25, 33  # in asinh(u/2): from u = -70, to the largest count times the largest σ²
+_ZERO_CELLS, _COUNT_CELLS = 2 * _REACH * _STEPS, round((_HIGH - _LOW) * _STEPS)
+# Where the integrals are taken. Splines fill in the rest, and need few points where u is large.
+_KNOTS = np.concatenate([np.arange(_LOW, 5, 0.04), np.arange(5.1, _HIGH + 1, 0.25)])
+_SMALL_NOISE = 0.1  # below this, dividing by σ² magnifies the error in E[y] enough to matter
 
 
 class Terms(NamedTuple):
     slope: Tensor  # g, for each entry
     weight: Tensor  # w, for each entry
-    sums: Tensor | None  # for each row: f, i and i², where i = λ/(1 + σ²λ)
+    log_likelihood: Tensor  # if asked for: Σf for each row, less that of a perfect Poisson fit
 
 
-class _Solution(NamedTuple):
-    rate: Tensor
-    mean: Tensor
+class _ForZeros(NamedTuple):
+    slope: Tensor
     weight: Tensor
-    information: Tensor
-    variance: Tensor
-    spread_gain: Tensor  # ½(1 - t/σ² + log(t/σ²))
+    log_likelihood: Tensor
 
 
-class EntryBound:
-    def __init__(self, noise: float, compute: Compute) -> None:
-        self.noise, self._scratch = noise, compute.scratch
-        even = (np.arange(2 * _REACH * _STEPS) + 0.5) / _STEPS - _REACH
-        logarithmic = np.exp2(np.arange(_DOUBLINGS * _STEPS + 2) / _STEPS) - _REACH - 1
-        zero = _solve(even, noise, compute, newton_steps=0)
-        edges = _solve(logarithmic, noise, compute, newton_steps=1)
-        # m and λ are interpolated, since g needs them exactly. The rest take their cell's middle.
-        self._mean, self._rate = ((column, column.diff()) for column in (edges.mean, edges.rate))
-        self._held = _Solution(*((column[1:] + column[:-1]) / 2 for column in edges))
-        self._zero_slope, self._zero_weight = -zero.rate, zero.weight
-        self._zero_information = zero.information
-        self._zero_bound = zero.spread_gain - zero.rate - noise / 2 * zero.rate**2
+class _ForCounts(NamedTuple):
+    """E[y] and E[λ] are interpolated, as g needs them exactly. The rest are at cells' middles."""
 
-    def __call__(self, theta: Tensor, block: Block, with_sums: bool = False) -> Terms:
+    mean: Tensor
+    mean_rise: Tensor
+    rate: Tensor
+    rate_rise: Tensor
+    weight: Tensor
+    gap: Tensor
+    remainder: Tensor
+
+
+class _Tables:
+    """Each holds all the levels, end to end. A level is filled when it is first needed."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._zeros = torch.empty(len(_ForZeros._fields), len(_LEVELS), _ZERO_CELLS, device=device)
+        self._counts = torch.empty(
+            len(_ForCounts._fields), len(_LEVELS), _COUNT_CELLS, device=device
+        )
+        self.for_zeros = _ForZeros(*self._zeros.flatten(1))
+        self.for_counts = _ForCounts(*self._counts.flatten(1))
+        self._filled: set[int] = set()
+
+    def fill(self, levels: list[int], compute: Compute) -> None:
+        missing = sorted(set(levels) - self._filled)
+        for level, (zeros, counts) in zip(missing, compute.map(_tabulate, missing), strict=True):
+            self._zeros[:, level] = compute.tensor(zeros)
+            self._counts[:, level] = compute.tensor(counts)
+            self._filled.add(level)
+
+
+_tables = cache(_Tables)
+
+
+def _tabulate(level: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """In the order of `_ForZeros` and of `_ForCounts`."""
+    exact = moments(2 * np.sinh(_KNOTS), _LEVELS[level])
+    exact = exact._replace(log_zero=np.arcsinh(exact.log_zero))  # it grows too fast for a spline
+    spline = CubicSpline(_KNOTS, exact, axis=1)
+    zero = Moments(*spline(np.arcsinh(((np.arange(_ZERO_CELLS) + 0.5) / _STEPS - _REACH) / 2)))
+    edges = Moments(*spline(_LOW + np.arange(_COUNT_CELLS + 1) / _STEPS))
+    middle = Moments(*((values[1:] + values[:-1]) / 2 for values in edges))
+    rate = np.exp(edges.log_rate)
+    return [-np.exp(zero.log_rate), np.exp(zero.log_weight), np.sinh(zero.log_zero)], [
+        *(edges.mean[:-1], np.diff(edges.mean), rate[:-1], np.diff(rate)),
+        *(np.exp(middle.log_weight), np.exp(middle.log_gap), middle.remainder),
+    ]
+
+
+def level_of(noise: Tensor) -> Tensor:
+    level = (noise / NOISE_RANGE[0]).log2() * _PER_OCTAVE
+    return level.round().clamp(0, len(_LEVELS) - 1).int()
+
+
+def rounded(noise: Tensor) -> Tensor:
+    """The σ² that the tables use."""
+    return (level_of(noise) / _PER_OCTAVE).exp2() * NOISE_RANGE[0]
+
+
+class Entries:
+    """For blocks of samples, or for blocks of features if `by_feature`."""
+
+    def __init__(
+        self,
+        noise: Tensor,
+        compute: Compute,
+        by_feature: bool = False,
+        with_likelihood: bool = False,
+    ) -> None:
+        self._with_likelihood = with_likelihood
+        self.noise, self._by_feature, self._scratch = rounded(noise), by_feature, compute.scratch
+        levels, tables = level_of(noise), _tables(compute.device)
+        used = levels.unique().tolist()
+        tables.fill(used, compute)
+        self._for_zeros, self._for_counts = tables.for_zeros, tables.for_counts
+        self._has_small_noise = _LEVELS[used[0]] < _SMALL_NOISE
+        self._cell_of_origin = (levels * _ZERO_CELLS + _REACH * _STEPS).float()
+        self._first_cell = levels * _COUNT_CELLS
+
+    def __call__(self, theta: Tensor, block: Block) -> Terms:
         """The terms of a block at θ. They overwrite θ, and last until the thread's next call."""
-        flat, held, x = theta.view(-1), block.flat_indices, block.values
-        held_theta = flat.index_select(0, held)
-        cell = self._scratch("cell", len(flat), dtype=torch.int32)
-        cell.copy_(flat.add_(_REACH).mul_(_STEPS).clamp_(0, 2 * _REACH * _STEPS - 1))
+        flat, where_counts = theta.view(-1), block.flat_indices
+        counts = self._of_counts(flat.index_select(0, where_counts), block)
 
-        place = torch.add(held_theta, x, alpha=self.noise).add_(_REACH + 1)
-        place = place.clamp_(1, 2.0**_DOUBLINGS).log2_().mul_(_STEPS)
-        held_cell = place.int()
+        origin = (
+            self._cell_of_origin[block.rows, None] if self._by_feature else self._cell_of_origin
+        )
+        theta.clamp_(-_REACH, _REACH - 1 / _STEPS)
+        cells = self._scratch("cells", len(flat), dtype=torch.int32)
+        cells.copy_(torch.add(origin, theta, alpha=_STEPS, out=theta).view(-1))
+
+        def look_up(for_zeros: Tensor, for_counts: Tensor, out: Tensor) -> Tensor:
+            torch.index_select(for_zeros, 0, cells, out=out)
+            return out.scatter_(0, where_counts, for_counts).view_as(theta)
+
+        zeros, sums = self._for_zeros, flat[:0]
+        if self._with_likelihood:
+            sums = look_up(zeros.log_likelihood, counts.log_likelihood, flat).sum(1)
+        slope = look_up(zeros.slope, counts.slope, self._scratch("slope", len(flat)))
+        return Terms(slope, look_up(zeros.weight, counts.weight, flat), sums)
+
+    def _of_counts(self, theta: Tensor, block: Block) -> Terms:
+        """For the non-zero entries alone, and with f not yet summed."""
+        x, table = block.values, self._for_counts
+        features = block.owners + block.rows.start if self._by_feature else block.columns
+        noise = self.noise.index_select(0, features)
+        place = _asinh_of_half(torch.addcmul(theta, x, noise))
+        place = place.sub_(_LOW).mul_(_STEPS).clamp_(0, _COUNT_CELLS - 1)
+        cells = place.int().add_(self._first_cell.index_select(0, features))
         fraction = place.frac_()
 
-        def interpolate(edges: Tensor, rises: Tensor) -> Tensor:
-            start = edges.index_select(0, held_cell)
-            return start.addcmul_(fraction, rises.index_select(0, held_cell))
+        def at(column: Tensor) -> Tensor:
+            return column.index_select(0, cells)
 
-        # g is both (m - θ)/σ² and x - λ. In float32 the first is the more exact if σ²λ > 1.
-        mean = interpolate(*self._mean)
-        held_slope = (mean - held_theta).div_(self.noise)
-        if self.noise < _SMALL_NOISE:
-            rate = interpolate(*self._rate)
-            held_slope = torch.where(rate < 1 / self.noise, x - rate, held_slope)
+        # g is both (E[y] - θ)/σ² and x - E[λ]. In float32 the first is the more exact if σ²λ > 1.
+        mean = at(table.mean).addcmul_(fraction, at(table.mean_rise))
+        slope = (mean - theta).div_(noise)
+        if self._has_small_noise:
+            rate = at(table.rate).addcmul_(fraction, at(table.rate_rise))
+            slope = torch.where(rate * noise < 1, x - rate, slope)
+        if not self._with_likelihood:
+            return Terms(slope, at(table.weight), slope[:0])
 
-        def fill(for_zeros: Tensor, for_held: Tensor, out: Tensor) -> Tensor:
-            looked_up = torch.index_select(for_zeros, 0, cell, out=out)
-            return looked_up.scatter_(0, held, for_held).view_as(theta)
-
-        slope = fill(self._zero_slope, held_slope, self._scratch("slope", len(flat)))
-        sums = None
-        if with_sums:
-            bound = fill(
-                self._zero_bound, self._held_bound(x, mean, held_slope, held_cell), flat
-            ).sum(1)
-            information = self._held.information.index_select(0, held_cell)
-            information = fill(self._zero_information, information, flat)
-            squares = torch.linalg.vector_norm(information, dim=1) ** 2
-            sums = torch.stack([bound, information.sum(1), squares], 1)
-        weight = fill(self._zero_weight, self._held.weight.index_select(0, held_cell), flat)
-        return Terms(slope, weight, sums)
-
-    def _held_bound(self, x: Tensor, mean: Tensor, slope: Tensor, cell: Tensor) -> Tensor:
-        """f + log x! - x·log x + x, in a form whose terms stay small however large x is."""
+        # Both are E[y] - log x. The first is the more exact when λ is near x, and x is large.
         shortfall = slope / x
-        # Both are m - log x. The first is the more exact when λ is near x, and x is large.
-        near = shortfall.neg().log1p_().sub_(self._held.variance.index_select(0, cell), alpha=0.5)
-        bound = torch.where(shortfall < 0.1, near, mean - x.log()).mul_(x).add_(slope)
-        bound.addcmul_(slope, slope, value=-self.noise / 2)
-        return bound.add_(self._held.spread_gain.index_select(0, cell))
+        near = shortfall.neg().log1p_().sub_(at(table.gap))
+        value = torch.where(shortfall < 0.1, near, mean - x.log()).mul_(x).add_(slope)
+        value.addcmul_(slope, slope * noise, value=-0.5).add_(at(table.remainder))
+        return Terms(slope, at(table.weight), value)
+
+
+def _asinh_of_half(u: Tensor) -> Tensor:
+    """Written out, since torch's own asinh is several times slower on the CPU."""
+    size = u.abs()
+    return size.square().add_(4).sqrt_().add_(size).mul_(0.5).log_().copysign_(u)
 
 
 def saturated_loss(block: Block) -> Tensor:
-    """Σ log x! - x·log x + x: what `Terms.sums` leaves out of -f, as no parameter changes it."""
+    """Σ log x! - x·log x + x: what `Terms` leaves out of -f, as no parameter changes it."""
     x = block.values.double()
     return (torch.lgamma(x + 1) - x * x.log() + x).sum()
-
-
-def _solve(u: np.ndarray, noise: float, compute: Compute, newton_steps: int) -> _Solution:
-    """Invert u(λ) = log λ - t/2 + σ²λ, which rises with λ."""
-
-    def at(log_rate: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        rate = np.exp(log_rate)
-        variance = noise / (1 + noise * rate)
-        return rate, variance, 1 + rate * (noise + variance * variance / 2)
-
-    grid = np.arange(-_REACH - 2, _DOUBLINGS * math.log(2) - math.log(noise) + 1, 1 / 128)
-    rate, variance, _ = at(grid)
-    log_rate = np.interp(u, grid - variance / 2 + noise * rate, grid)
-    for _ in range(newton_steps):
-        rate, variance, rise = at(log_rate)
-        log_rate -= (log_rate - variance / 2 + noise * rate - u) / rise
-    rate, variance, rise = at(log_rate)
-    shrink = variance / noise
-    columns = [rate, log_rate - variance / 2, rate / rise, rate * shrink, variance]
-    return _Solution(*compute.tensor([*columns, (1 - shrink + np.log(shrink)) / 2]))

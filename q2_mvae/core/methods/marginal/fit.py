@@ -10,12 +10,15 @@ from q2_mvae.core.engine.compute import to_array
 from q2_mvae.core.methods.job import Draft, Job
 from q2_mvae.core.model import Parameters
 
-from .entries import EntryBound, saturated_loss
+from .entries import Entries, rounded, saturated_loss
 from .newton import Gaussian, newton_step
-from .noise import updated_noise
+from .noise import noise_sums
 from .start import START_VARIANCE, fresh_start, pretrained_start, unexplained_factors
 
-_IGNORED_FEATURES = 2
+_EPOCHS_WITH_ONE_NOISE = 3  # or a feature's own σ² would take in what the axes have yet to learn
+# The bound overcharges a weak axis. In shuffled studies of 30 samples or more, none repaid this
+# share of its cost. To say that there is any structure at all, one axis must repay the whole.
+_LEAST_REPAID = 0.8
 _LEAST_PRIOR_VARIANCE = 1e-4  # an axis that has collapsed can still come back
 
 
@@ -39,34 +42,40 @@ class MarginalFit:
             self.prior_variance[0] += 2 * self.posterior.features.mean[:, 0].var()
 
     def sweep(self) -> None:
-        """One epoch: a step for each feature, then for each sample, then for σ² and the priors."""
+        """One epoch: a step for each feature and its σ², then for each sample, then the priors."""
         posterior, table, monitor = self.posterior, self.table, self.job.monitor
-        entries, length = EntryBound(posterior.noise, table.compute), monitor.damping()
-        prior = self.feature_prior()
-        features = newton_step(table.by_feature, entries, posterior.for_features(), prior)
+        length, prior = monitor.damping(), self.feature_prior()
+        entries = Entries(posterior.noise.values, table.compute, by_feature=True)
+        features = newton_step(
+            table.by_feature, entries, posterior.for_features(), prior, row_sums=noise_sums
+        )
         posterior.features = features.taken_from(posterior.features, length)
+        if monitor.stage:
+            together = len(monitor.trace) < _EPOCHS_WITH_ONE_NOISE
+            posterior.features.mean[:, 0] += posterior.noise.step(features, table, length, together)
+
+        entries = Entries(posterior.noise.values, table.compute, with_likelihood=True)
         sample_prior = posterior.sample_prior()
         samples = newton_step(
-            table.by_sample, entries, posterior.for_samples(), sample_prior, with_sums=True
+            table.by_sample,
+            entries,
+            posterior.for_samples(),
+            sample_prior,
+            row_sums=lambda terms, _: terms.log_likelihood,
         )
-
         before = Gaussian(posterior.samples.mean, samples.variance)
-        per_sample = samples.dof / 2 + divergence(before, sample_prior).sum(1) - samples.sums[:, 0]
+        per_sample = samples.dof / 2 + divergence(before, sample_prior).sum(1) - samples.sums
         per_feature = features.dof / 2 + divergence(posterior.features, prior).sum(1)
         loss = table.compute.total(per_sample.double().sum()) + per_feature.double().sum()
         posterior.samples = samples.taken_from(posterior.samples, length)
-        if monitor.stage:
-            posterior.noise = updated_noise(
-                posterior.noise, samples, features, table.compute, length
-            )
         posterior.normalise(table, self.fixed_axes, self._new_terms)
         self._learn_prior()
-        monitor.record(float(loss + self._constant_loss) / table.n_samples)
+        monitor.record(float(loss + posterior.noise.loss + self._constant_loss) / table.n_samples)
 
     def _learn_prior(self, first: bool = False) -> None:
         """One variance for the intercepts, for each axis, and for each covariate."""
         mean, variance = self.posterior.features
-        moments = (mean**2 + variance).mean(0)
+        moments = ((mean**2 + variance) / self.posterior.prior_scale()).mean(0)
         for terms in moments[self.posterior.axes.stop :].split(self.job.term_widths):
             terms.fill_(terms.mean())
         self.prior_variance = moments.clamp(min=_LEAST_PRIOR_VARIANCE)
@@ -77,15 +86,16 @@ class MarginalFit:
 
     def feature_prior(self) -> Gaussian:
         """What a pretrained model knew, where it knew anything, and the learned prior elsewhere."""
+        learned = self.prior_variance * self.posterior.prior_scale()
         if not self.job.pretrained:
-            return Gaussian(torch.zeros_like(self.prior_variance), self.prior_variance)
+            return Gaussian(torch.zeros_like(self.prior_variance), learned)
         new_axes = self.posterior.rank - self.fixed_axes
         mean, variance, known = (
             _insert(part, 1 + self.fixed_axes, part.new_zeros(len(part), new_axes))
             for part in (*self._anchor, self._known)
         )
         variance[:, 0] += self._intercept_drift  # another study, another baseline
-        return Gaussian(mean * known, torch.where(known, variance, self.prior_variance))
+        return Gaussian(mean * known, torch.where(known, variance, learned))
 
     def grow(self, rank: int) -> None:
         """Add axes along the leading directions of what is still unexplained."""
@@ -101,8 +111,13 @@ class MarginalFit:
         self.job.monitor.next_stage()
 
     def keep(self, axes: Tensor) -> None:
-        """Drop the axes that are not marked."""
+        """Drop the axes that are not marked. The outputs need one, so the last is only emptied."""
         posterior = self.posterior
+        if not axes.any():
+            posterior.samples.mean[:, posterior.axes] = posterior.features.mean[
+                :, posterior.axes
+            ] = 0
+            axes = torch.arange(len(axes), device=axes.device) == 0
         for_samples = pad(axes, (1, 0), value=True)
         for_features = pad(for_samples, (0, posterior.covariates.shape[1]), value=True)
         posterior.samples = Gaussian(*(part[:, for_samples] for part in posterior.samples))
@@ -110,31 +125,35 @@ class MarginalFit:
         self.prior_variance = self.prior_variance[for_features]
         self.job.monitor.next_stage()
 
-    def evidence(self) -> Tensor:
-        """How much higher the bound is with each axis than without it.
+    @property
+    def is_empty(self) -> bool:
+        return self.posterior.rank == 1 and not self.posterior.features.mean[:, 1].any()
 
-        It is the log Bayes factor of the axis's loadings, less the cost of its samples' positions.
-        Its best few features do not count, or a merely noisy one would earn an axis of its own.
-        A pretrained axis needs no new evidence.
+    def real_axes(self) -> Tensor:
+        """Which axes the table supports. A pretrained one needs no new support.
+
+        An axis gains the log Bayes factor of its loadings, and costs the divergence of its samples'
+        places from their prior. Its strongest feature does not count, since one feature is no axis.
         """
         posterior, axes = self.posterior, self.posterior.axes
         v, variance = (part[:, axes].double() for part in posterior.features)
-        gains = (v**2 / variance + (variance / self.prior_variance[axes]).log()) / 2
-        gain = gains.sum(0) - gains.topk(min(_IGNORED_FEATURES, len(v) // 20), 0).values.sum(0)
-        cost = divergence(posterior.samples, posterior.sample_prior())[:, axes].double().sum(0)
-        evidence = gain - self.table.compute.total(cost)
-        evidence[: self.fixed_axes] = torch.inf
-        return evidence
+        gains = (v**2 / variance + (variance / self.feature_prior().variance[:, axes]).log()) / 2
+        costs = divergence(posterior.samples, posterior.sample_prior())[:, axes].double()
+        gain, cost = gains.sum(0) - gains.amax(0), self.table.compute.total(costs.sum(0))
+        gain[: self.fixed_axes] = torch.inf
+        return (gain > _LEAST_REPAID * cost) & (gain > cost).any()
 
     def state(self) -> State:
         """All that a later `restore` needs."""
         posterior, job = self.posterior, self.job
         shared = {
             "features": np.stack([*map(to_array, posterior.features)]),
+            "log_noise": to_array(posterior.noise.log_values),
             "prior_variance": to_array(self.prior_variance),
         }
         notes = {
-            "noise": posterior.noise,
+            "noise_spread": posterior.noise.spread,
+            "noise_loss": posterior.noise.loss,
             "trace": job.monitor.trace,
             "stage_start": job.monitor.stage_start,
             "generator": job.generator.bit_generator.state,
@@ -145,7 +164,9 @@ class MarginalFit:
         posterior, job, tensor = self.posterior, self.job, self.job.compute.tensor
         posterior.samples = Gaussian(*map(tensor, state.by_sample.swapaxes(0, 1)))
         posterior.features = Gaussian(*map(tensor, state.shared["features"]))
-        posterior.noise = state.notes["noise"]
+        posterior.noise.log_values = tensor(state.shared["log_noise"])
+        posterior.noise.spread = state.notes["noise_spread"]
+        posterior.noise.loss = state.notes["noise_loss"]
         self.prior_variance = tensor(state.shared["prior_variance"])
         job.monitor.trace = state.notes["trace"]
         job.monitor.stage_start = state.notes["stage_start"]
@@ -161,9 +182,9 @@ class MarginalFit:
             to_array(torch.ones_like(features[0, axes])),
             mean[:, axes.stop :],
             to_array(variances),
-            posterior.noise,
+            to_array(rounded(posterior.noise.values)),
         )
-        real_axes = int((self.evidence()[self.fixed_axes :] > 0).sum())
+        real_axes = int(self.real_axes()[self.fixed_axes :].sum())
         real_axes += self.job.pretrained.real_axes if self.job.pretrained else 0
         priors = to_array(self.prior_variance).tolist()
         return Draft(

@@ -8,6 +8,7 @@ The step raises Σⱼ f(θ) - ½ w Σₖ cₖ² design_variance[j, k], plus a Ga
 entry's log likelihood, with slope g and curvature -w.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from torch import Tensor
 from q2_mvae.core.engine.blocks import Block, Blocks, product
 from q2_mvae.core.engine.compute import Compute
 
-from .entries import EntryBound
+from .entries import Entries, Terms
 
 _VARIANCE_GROUPS = 17  # the intercept and 16 axes each have their own
 _SOLVED = 1e-5  # of the first squared residual. Long runs of conjugate gradients end there.
@@ -52,10 +53,10 @@ class Regression:
 class Step(NamedTuple):
     change: Tensor
     variance: Tensor  # of each coefficient, given all the others but the intercept
-    total_weight: Tensor  # Σⱼ w
-    squared_slopes: Tensor  # Σⱼ g², over this worker's part of the row
     dof: Tensor  # Σⱼ w·Var θ, for the part of Var θ that the row's own coefficients cause
-    sums: Tensor  # as in `Terms`, before the step
+    design_dof: Tensor  # the same, for the part that the design's variance causes
+    total_weight: Tensor  # Σⱼ w
+    sums: Tensor  # whatever was asked for by `row_sums`, before the step
 
     def taken_from(self, before: Gaussian, length: float = 1) -> Gaussian:
         return Gaussian(before.mean + length * self.change, self.variance)
@@ -63,32 +64,33 @@ class Step(NamedTuple):
 
 def newton_step(
     blocks: Blocks,
-    entries: EntryBound,
+    entries: Entries,
     regression: Regression,
     prior: Gaussian,
     cg_steps: int = 2,
-    with_sums: bool = False,
+    row_sums: Callable[[Terms, Tensor], Tensor] = lambda terms, scratch: terms.slope[:, :0],
 ) -> Step:
+    """`row_sums` is given each block's terms, and an array of their shape to work in."""
     design = _Design(regression, blocks)
     prior_mean, prior_precision = (
         part.expand_as(regression.coefficients) for part in (prior.mean, 1 / prior.variance)
     )
 
     def step(block: Block) -> Step:
-        slope, weight, sums = entries(regression.theta(block, blocks.compute), block, with_sums)
+        terms = entries(regression.theta(block, blocks.compute), block)
+        spare = blocks.compute.scratch("spare", block.height, block.width)
+        sums = blocks.total(row_sums(terms, spare))
         own, precision = regression.coefficients[block.rows], prior_precision[block.rows]
-        squared_slopes = torch.linalg.vector_norm(slope, dim=1) ** 2
-        gradient = design.sums(slope)
-        hessian = _Hessian(design, weight, precision, scratch=slope)
-        gradient = gradient - hessian.from_uncertainty * own
-        gradient = gradient - precision * (own - prior_mean[block.rows])
+        gradient = design.sums(terms.slope)
+        hessian = _Hessian(design, terms.weight, precision, scratch=terms.slope)
+        gradient -= hessian.from_uncertainty * own + precision * (own - prior_mean[block.rows])
         return Step(
             change=_conjugate_gradients(hessian, gradient, cg_steps),
             variance=hessian.variance,
-            total_weight=hessian.total_weight,
-            squared_slopes=squared_slopes,
             dof=(1 - hessian.ridge * hessian.variance).sum(1),
-            sums=own[:, :0] if sums is None else blocks.total(sums),
+            design_dof=(hessian.from_uncertainty * own**2).sum(1),
+            total_weight=hessian.total_weight,
+            sums=sums,
         )
 
     whole = Step(*blocks.join(step))

@@ -11,7 +11,9 @@ from q2_mvae.core.engine.operators import principal, whitener
 from q2_mvae.core.methods.job import Samples
 from q2_mvae.core.model import Parameters
 
+from .entries import NOISE_RANGE
 from .newton import Gaussian, Regression
+from .noise import Noise
 
 _OFFSET_VARIANCE = 1e4  # the prior on a sample's depth offset is all but flat
 
@@ -21,7 +23,7 @@ class Posterior:
     samples: Gaussian  # columns: a, z
     features: Gaussian  # columns: b, v, effects
     covariates: Tensor
-    noise: float
+    noise: Noise
 
     @property
     def rank(self) -> int:
@@ -52,6 +54,14 @@ class Posterior:
             mean[:, :1],
         )
 
+    def prior_scale(self) -> Tensor:
+        """A noisy feature responds more to everything, so its prior variances grow with its σ.
+
+        Over 20 studies, that gave a higher bound than no growth, or growth with σ².
+        """
+        relative = self.noise.relative_sd[:, None].expand_as(self.features.mean[:, 1:])
+        return pad(relative, (1, 0), value=1)
+
     def sample_prior(self) -> Gaussian:
         variance = self.samples.mean.new_ones(1 + self.rank)
         variance[0] = _OFFSET_VARIANCE
@@ -73,7 +83,8 @@ class Posterior:
         samples[:, free] -= centre
         features[:, 0] += features[:, free] @ centre
         if not fixed_axes:
-            centre = features.mean(0)
+            precision = 1 / self.prior_scale()
+            centre = (features * precision).sum(0) / precision.sum(0)
             features -= centre
             samples[:, 0] += self.for_features().design @ centre
         if free.start < free.stop:
@@ -96,7 +107,8 @@ class Posterior:
         v, v_variance = (part[:, free] for part in self.features)
         values, vectors = principal(table.moment(z, z) + table.mean(z_variance).diag())
         root = vectors * values.sqrt() @ vectors.T
-        spread = v.double().T @ v.double() + v_variance.sum(0).diag()
+        relative = self.noise.relative_sd[:, None]
+        spread = (v / relative).double().T @ v.double() + (v_variance / relative).sum(0).diag()
         turn = principal(root @ spread @ root)[1]
         for_z = (vectors * values.rsqrt() @ vectors.T @ turn).float()
         for mean, variance, change in [
@@ -112,7 +124,10 @@ def posterior_of(parameters: Parameters, samples: Samples) -> Posterior:
     table, tensor = samples.table, samples.table.compute.tensor
     mean, offsets = pad(samples.guessed_factors, (1, 0)), samples.guessed_offsets
     features = Gaussian(tensor(parameters.coefficients), tensor(parameters.variances))
-    posterior = Posterior(Gaussian(mean, 0 * mean), features, samples.covariates, parameters.noise)
+    log_noise = tensor(parameters.noise.clip(*NOISE_RANGE)).log()
+    posterior = Posterior(
+        Gaussian(mean, 0 * mean), features, samples.covariates, Noise(log_noise, log_noise)
+    )
     if offsets is None:
         theta = posterior.for_samples().theta
         expected = table.by_sample.join(lambda block: theta(block, table.compute).logsumexp(1))

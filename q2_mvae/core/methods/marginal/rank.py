@@ -8,8 +8,8 @@ from q2_mvae.core.methods.job import Draft, Job
 from . import MAX_AUTO_RANK
 from .fit import MarginalFit
 
-_FIRST_RANK = 14  # holds most small studies, at little more cost than rank 1
-_GROWTH = 2.2  # reaches the most allowed in two steps
+_FIRST_RANK = 32  # holds most studies. Axes that are added later find less than those that start.
+_GROWTH = 2.2  # reaches the most allowed in one step
 _SPARE_AXES = 2  # this many must fail before we trust that no more are needed
 _GROW_TOLERANCE = 4e-3  # that all axes are real shows early, and that one is not shows late
 _TRIM_TOLERANCE = 6e-4
@@ -17,8 +17,10 @@ _TRIM_TOLERANCE = 6e-4
 
 def fit_marginal(job: Job) -> Draft:
     fixed = job.pretrained.parameters.rank if job.pretrained else 0
-    ceiling = max(min(fixed + MAX_AUTO_RANK, job.max_rank), fixed)
-    first = min(fixed + _SPARE_AXES * 2 if fixed else _FIRST_RANK, ceiling)
+    # With nearly as many axes as samples or features, noise itself can be fitted, and looks real.
+    room = job.max_rank - fixed
+    ceiling = fixed + min(MAX_AUTO_RANK, (room + 1) // 2)
+    first = min(fixed + _SPARE_AXES * 2 if fixed else min(_FIRST_RANK, (room + 3) // 4), ceiling)
     fit, monitor = MarginalFit(job, job.rank or first), job.monitor
     ceiling = 0 if job.rank else ceiling
     checkpoint = _checkpoint(job)
@@ -50,15 +52,13 @@ def _adjust_rank(fit: MarginalFit, ceiling: int) -> int:
     monitor, rank = fit.job.monitor, fit.posterior.rank
     if not monitor.is_settled(_GROW_TOLERANCE):
         return ceiling
-    evidence = fit.evidence()
-    real = evidence > 0
+    real = fit.real_axes()
     if rank - int(real.sum()) < _SPARE_AXES and rank < ceiling:
         fit.grow(min(fit.fixed_axes + round((rank - fit.fixed_axes) * _GROWTH), ceiling))
         return ceiling
     if not monitor.is_settled(_TRIM_TOLERANCE):
         return ceiling
-    real[evidence.argmax()] = True  # the outputs need an axis even if none is real
-    if real.all():
+    if real.all() or fit.is_empty:
         return 0 if monitor.is_settled() else rank
     fit.keep(real)
     return fit.posterior.rank

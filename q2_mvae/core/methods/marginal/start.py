@@ -9,11 +9,11 @@ from q2_mvae.core.engine.network import Network
 from q2_mvae.core.engine.operators import Operator, Subspace, scaled_logs
 from q2_mvae.core.methods.job import Job, Pretrained, Samples
 
-from .entries import EntryBound
+from .entries import Entries
 from .newton import Gaussian, newton_step
+from .noise import Noise
 from .posterior import Posterior, posterior_of
 
-_START_NOISE = 1.0  # real tables have σ² of this order
 _START_DEPTH = 100  # nearly every sample has more reads, so depth stays out of the start
 _START_ITERATIONS = 6  # enough that the seed seldom decides which optimum is found
 START_VARIANCE = 0.1  # of θ along the axes. Small, so that the first steps cannot overshoot.
@@ -35,7 +35,7 @@ def fresh_start(job: Job, rank: int) -> Posterior:
         Gaussian(samples, 0 * samples),
         Gaussian(features, 0 * features),
         job.covariates,
-        _START_NOISE,
+        Noise(torch.zeros_like(features[:, 0]), anchor=torch.zeros_like(features[:, 0])),  # σ² = 1
     )
 
 
@@ -49,9 +49,9 @@ def pretrained_start(job: Job, pretrained: Pretrained) -> Posterior:
     totals = table.by_feature.sums()
     known = table.compute.tensor(pretrained.known[:, 0], torch.bool)
     intercepts = posterior.features.mean[:, 0]
-    abundance = (totals / exposure).log().float() - parameters.noise / 2
+    abundance = (totals / exposure).log().float() - posterior.noise.values / 2
     intercepts.copy_(torch.where(known, intercepts, abundance))
-    entries = EntryBound(posterior.noise, table.compute)
+    entries = Entries(posterior.noise.values, table.compute)
     for _ in range(3):
         step = newton_step(
             table.by_sample, entries, posterior.for_samples(), posterior.sample_prior()
@@ -62,14 +62,16 @@ def pretrained_start(job: Job, pretrained: Pretrained) -> Posterior:
 
 def unexplained_factors(job: Job, posterior: Posterior, count: int) -> Tensor:
     """The samples' places along the leading directions of the slopes g, which are residuals."""
-    entries = EntryBound(posterior.noise, job.compute)
+    in_columns, in_rows = (
+        Entries(posterior.noise.values, job.compute, way) for way in (False, True)
+    )
     for_samples, for_features = posterior.for_samples(), posterior.for_features()
 
     def by_sample(block: Block, matrix: Tensor) -> Tensor:
-        return entries(for_samples.theta(block, job.compute), block).slope @ matrix
+        return in_columns(for_samples.theta(block, job.compute), block).slope @ matrix
 
     def by_feature(block: Block, matrix: Tensor) -> Tensor:
-        return entries(for_features.theta(block, job.compute), block).slope @ matrix
+        return in_rows(for_features.theta(block, job.compute), block).slope @ matrix
 
     slopes = Operator(job.table, by_sample, by_feature)
     return Subspace(slopes, count, job.generator, clr=False).improve(2).factors

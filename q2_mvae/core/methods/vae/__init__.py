@@ -36,7 +36,7 @@ class Stochastic(_TrainedByAdam):
 
         return fit_stochastic(job)
 
-    def place(self, parameters: Parameters, samples: Samples, refine: bool) -> Placement:
+    def place(self, parameters: Parameters, samples: Samples) -> Placement:
         from .stochastic import place_by_multinomial
 
-        return place_by_multinomial(parameters, samples) if refine else samples.as_guessed()
+        return place_by_multinomial(parameters, samples)

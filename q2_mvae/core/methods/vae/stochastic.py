@@ -9,7 +9,6 @@ from q2_mvae.core.engine.blocks import Block
 from q2_mvae.core.engine.compute import Compute, to_array
 from q2_mvae.core.engine.minibatch import with_gradient
 from q2_mvae.core.methods.job import Draft, Job, Placement, Samples
-from q2_mvae.core.methods.marginal.entries import NOISE_RANGE
 from q2_mvae.core.methods.marginal.placing import place_at_mode
 from q2_mvae.core.methods.point_estimates import point_parameters
 from q2_mvae.core.model import Parameters
@@ -52,6 +51,6 @@ def place_by_multinomial(parameters: Parameters, samples: Samples) -> Placement:
 
     The plain multinomial is the default model in the limit σ² → 0.
     """
-    noiseless = replace(parameters, noise=NOISE_RANGE[0], variances=0 * parameters.variances)
+    noiseless = replace(parameters, noise=0 * parameters.noise, variances=0 * parameters.variances)
     placed = place_at_mode(noiseless, samples, cg_steps=_CG_STEPS)
     return Placement(placed.factors, placed.settled)

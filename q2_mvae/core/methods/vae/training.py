@@ -140,7 +140,7 @@ def _start(job: Job, centre: Tensor, loadings: Tensor) -> Tensors:
         old = job.pretrained.parameters
         intercept, loadings = map(compute.tensor, (old.intercept, old.loadings))
         encoder = Network.load(old.encoder, activation, compute).shifted(centre)
-        log_noise += math.log(old.noise)
+        log_noise += math.log(old.noise.mean())
     else:
         weight = to_array(loadings / ((loadings**2).sum(0) + 1e-3))
         layers = deepen(Layer(weight, 0 * weight[0]), job.settings.encoder_depth)
