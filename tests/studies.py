@@ -1,8 +1,11 @@
 """Small simulated studies, and fits of them, for the tests to share."""
 
+import os
 from functools import cache
+from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 from q2_mvae.core.data.table import index_of, make_table
@@ -51,3 +54,30 @@ def redraw(truth, shift=0.0, noise=None, signal=1.0, seed=1):
 
 def true_loadings(truth, feature_ids):
     return truth.model.parameters.loadings[index_of(feature_ids, truth.table.feature_ids)]
+
+
+@cache
+def patchy(n_samples=200, n_features=400, n_sites=4, seed=0):
+    """Counts unlike the model's own: sites, and features that are often wholly absent.
+
+    Returns them with each sample's site.
+    """
+    generator, shape = np.random.default_rng(seed), (n_samples, n_features)
+    site = np.arange(n_samples) % n_sites
+    logs = generator.normal(0, 2, n_features) + generator.normal(0, 1, (n_sites, n_features))[site]
+    present = generator.random(shape) < generator.beta(0.5, 1, (n_sites, n_features))[site]
+    weights = np.exp(logs) * generator.gamma(1, size=shape) * present
+    depths = generator.lognormal(np.log(8000), 0.4, n_samples).astype(int)
+    return generator.multinomial(depths, weights / weights.sum(1, keepdims=True)), site
+
+
+def awkward_counts(name):
+    """`patchy`, or a public study if MVAE_DATA has them."""
+    if name == "patchy":
+        return patchy()[0]
+    if "MVAE_DATA" not in os.environ:
+        pytest.skip("MVAE_DATA is not set")
+    from q2_mvae.biom_file import read_biom
+
+    table = read_biom(Path(os.environ["MVAE_DATA"], name, "table.biom"))
+    return table.take(np.flatnonzero(table.reads >= 500)[:200]).counts.toarray().astype(int)

@@ -78,6 +78,9 @@ def test_two_workers_resume_one_process_and_match_it(tmp_path):
         np.testing.assert_allclose(
             shared.parameters.encoder[0][0], alone.parameters.encoder[0][0], atol=0.01
         )
+        np.testing.assert_allclose(shared.depth_effect.shifts, alone.depth_effect.shifts, atol=0.01)
+        assert abs(np.log(shared.parameters.noise / alone.parameters.noise)).mean() < 0.01
+        assert shared.familiar.typical == pytest.approx(alone.familiar.typical)
         assert shared.notices() == alone.notices()
     qiime2 = pytest.importorskip("qiime2")
     qiime2.Artifact.import_data("MVAEModel", str(tmp_path / "fresh")).validate()
@@ -105,14 +108,14 @@ def test_a_lost_worker_ends_the_job_with_an_error(tmp_path):
 
 
 def test_resuming_at_any_epoch_of_a_growing_rank_changes_nothing(tmp_path):
-    inputs = Inputs(study(200, 300, 16, 20_000).table)
+    inputs = Inputs(study(40, 400, 14, 50_000).table)
     whole = fit(inputs, Settings(), CPU).model
     run = []
     for epochs in range(1, len(whole.record.trace) + 1):
         settings, saved = Settings(max_epochs=epochs), tmp_path / "saved"
         resumed = fit(inputs, settings, CPU, lambda epoch, _: run.append(epoch), saved).model
     assert run == list(range(1, len(whole.record.trace) + 1))  # so no epoch was run twice
-    assert whole.parameters.rank > 14
+    assert whole.parameters.rank > 10  # where it started
     np.testing.assert_allclose(resumed.record.trace, whole.record.trace, rtol=1e-6)
 
 

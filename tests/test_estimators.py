@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.estimator_checks import parametrize_with_checks
 from studies import study
 
 from q2_mvae import CoDAPCA, MultinomialVAE, estimators
@@ -120,3 +121,14 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {"counts": FRAME})
     np.testing.assert_allclose(names["placed"], names["coordinates"], atol=0.02)
+
+
+# Checks that cannot apply to counts, and why.
+CANNOT_APPLY = {}
+
+
+@parametrize_with_checks([MultinomialVAE(), CoDAPCA(n_components=1)])
+def test_scikit_learns_own_checks(estimator, check):
+    if reason := CANNOT_APPLY.get(check.func.__name__):
+        pytest.skip(reason)
+    check(estimator)

@@ -42,7 +42,7 @@ def measure_depth_effect(job: Job, parameters: Parameters, placed: Placement) ->
     ends = np.clip(
         [log_reads.min() - _BELOW_SHALLOWEST, log_reads.max()], np.log(_LEAST_READS), None
     )
-    knots = np.linspace(*ends, 1 + math.ceil((ends[1] - ends[0]) / _KNOT_SPACING))
+    knots = np.linspace(ends[0], ends[1], 1 + math.ceil((ends[1] - ends[0]) / _KNOT_SPACING))
     whole, thinned = _thinned_copies(job, parameters, placed, knots[0])
     if len(knots) < 2 or not len(whole.factors) or parameters.is_empty:
         return DepthEffect.none(parameters.rank)

@@ -1,7 +1,6 @@
 """What every kind of model promises."""
 
 import threading
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from q2_mvae.core.analysis.recovery import disparity
 from q2_mvae.core.engine import blocks, settling
 from q2_mvae.core.engine.compute import open_compute
 from q2_mvae.core.methods.pretraining import carry_over
+from q2_mvae.core.model import knot_weights
 from q2_mvae.core.projection import project
 from q2_mvae.core.storage import load_model, save_model
 
@@ -25,7 +25,7 @@ def test_axes_are_orthonormal_centred_ordered_and_signed(kind):
     axes, scales = model.parameters.axes, model.parameters.scales
     np.testing.assert_allclose(axes.T @ axes, np.eye(3), atol=1e-10)
     np.testing.assert_allclose(axes.sum(0), 0, atol=1e-10)
-    assert (np.diff(scales) < 0).all() and (axes.max(0) == abs(axes).max(0)).all()
+    assert (np.diff(scales) < 0).all() and ((axes**3).sum(0) > 0).all()
     assert 0 < model.proportion_explained.sum() < 1
     assert model.record.converged
 
@@ -34,7 +34,12 @@ def test_axes_are_orthonormal_centred_ordered_and_signed(kind):
 def test_the_biplot_multiplies_out_to_the_centred_fit(kind):
     result = fitted(kind)
     logits = result.decoder(CPU)(slice(None)).numpy()
-    residuals = logits - logits.mean(0) - result.coordinates @ result.model.parameters.axes.T
+    model, effect, reads = result.model, result.model.depth_effect, result.table.reads
+    shift = knot_weights(np.log(reads), effect.knots) @ effect.shifts
+    with_depth = (result.coordinates / model.parameters.scales + model.centre) * effect.scale(reads)
+    fit = (with_depth + shift) @ model.parameters.loadings.T
+    residuals = logits - logits.mean(0) - (fit - fit.mean(0))
+    np.testing.assert_allclose(result.coordinates.mean(0), 0, atol=1e-8)
     if kind.endswith("-ae"):  # to first order: no linear map of the coordinates does better
         np.testing.assert_allclose(result.coordinates.T @ residuals / len(logits), 0, atol=1e-3)
     else:
@@ -177,9 +182,11 @@ def test_threads_do_not_change_the_fit(kind, monkeypatch):
     np.testing.assert_array_equal(shared.coordinates, alone.coordinates)
 
 
-def test_a_model_holds_no_training_sample_ids(tmp_path):
-    table = replace(study().table, sample_ids=np.array([f"patient-{i}" for i in range(60)], object))
-    save_model(fit_table(table).model, tmp_path)
+def test_a_model_names_no_sample_not_even_one_left_out(tmp_path):
+    counts = study().table.counts.toarray() * (np.arange(60) > 0)[:, None]
+    result = fit_table(table_of(counts, [f"patient-{i}" for i in range(60)]))
+    save_model(result.model, tmp_path)
+    assert result.left_out[0].ids == ["patient-0"]
     assert not any(b"patient" in file.read_bytes() for file in tmp_path.iterdir())
 
 

@@ -34,7 +34,8 @@ def test_it_recovers_the_truth_far_better_than_clr_pca():
     assert disparity(TRUTH.coordinates, result().coordinates) < 0.02
     assert disparity(TRUTH.coordinates, peer.coordinates) > 0.1
     assert subspace_error(TRUTH, model, model.feature_ids) < 0.12
-    assert model.parameters.noise == pytest.approx(1, abs=0.1)
+    assert model.parameters.noise.mean() == pytest.approx(1, abs=0.1)
+    assert np.log(model.parameters.noise).std() < 0.2  # the prior has narrowed by itself
     assert (np.diff(model.record.trace)[:-1] < 0).all()
 
 
@@ -129,9 +130,14 @@ def test_fine_tuning_beats_the_frozen_model_and_a_fresh_fit():
     assert errors[0] < min(errors[1], errors[2] / 2)
 
 
-def test_a_sample_from_another_habitat_stands_out():
-    others = study(20, 500, 4, 5000, seed=5).table
-    assert np.median(project(result().model, others, CPU).misfit) > 2 * result().misfit.max()
+def test_each_features_own_noise_is_recovered():
+    sds = np.random.default_rng(0).lognormal(0, 0.5, 500)
+    model = fit_table(
+        redraw(TRUTH, noise=lambda g, shape: g.normal(size=shape) * sds), rank=4
+    ).model
+    common = model.record.prevalence > 150
+    true = sds[index_of(model.feature_ids, TRUTH.table.feature_ids)][common]
+    assert np.median(abs(np.log(np.sqrt(model.parameters.noise[common]) / true))) < 0.08
 
 
 def test_residuals_bring_a_denoised_sample_closer_to_its_other_reads():

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from studies import CPU, fitted, table_of
+from studies import CPU, fit_table, fitted, table_of
 
 from q2_mvae.core import storage
+from q2_mvae.core.analysis.recovery import disparity
 from q2_mvae.core.projection import project
 from q2_mvae.core.storage import ModelError, load_model, save_model
 
@@ -40,7 +41,16 @@ def test_a_model_of_format_1_places_samples_where_it_did(name, tmp_path):
         project(load_model(tmp_path), table, CPU, runs),
         RELEASED["coordinates"][name],
     )
-    np.testing.assert_allclose(placed.coordinates, expected, atol=0.01)
+    np.testing.assert_allclose(placed.coordinates, expected, atol=0.01 * np.std(expected, 0)[0])
+    assert 0.3 < np.median(placed.misfit) < 1.5
+
+
+def test_a_model_of_format_1_keeps_its_record_and_can_be_fine_tuned():
+    model = load_model(DATA / "format-1/marginal")
+    assert model.record.left_out[0].ids == ["S01"] and len(model.record.sample_hashes) == 49
+    table = table_of(RELEASED["counts"], RELEASED["samples"], RELEASED["features"])
+    tuned = fit_table(table, rank=2, inputs={"pretrained": model})
+    assert disparity(np.array(RELEASED["coordinates"]["marginal"]), tuned.coordinates) < 0.02
 
 
 def test_the_schema_is_the_documented_one(folder):
@@ -62,13 +72,14 @@ def test_a_missing_or_truncated_file_is_refused(folder, name, harm):
 
 
 def test_an_edit_is_refused(folder):
-    rewrite(folder, lambda description: description.update(noise=2.0))
+    rewrite(folder, lambda description: description.update(typical_strangeness=2.0))
     with pytest.raises(ModelError, match="checksum"):
         load_model(folder)
 
 
 @pytest.mark.parametrize(
-    "key", ["format_version", "settings", "noise", "covariates", "record", "feature_ids"]
+    "key",
+    ["format_version", "settings", "typical_strangeness", "covariates", "record", "feature_ids"],
 )
 def test_every_field_is_required(folder, key):
     rewrite(folder, lambda description: description.pop(key), sign=True)

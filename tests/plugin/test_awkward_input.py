@@ -12,6 +12,7 @@ from studies import study
 from q2_mvae.biom_file import read_biom
 from q2_mvae.core import limits
 from q2_mvae.core.model import Model
+from q2_mvae.types.formats import MVAECoordinatesFormat
 
 SAMPLES, FEATURES = (list(ids) for ids in (study().table.sample_ids, study().table.feature_ids))
 ODD_IDS = [
@@ -125,8 +126,9 @@ def test_nothing_is_lost_in_silence():
     table = make.table(values, features=[*FEATURES, "empty", "private"])
     with pytest.warns(UserWarning) as told:
         result = actions_of("mvae")["fit_vae"](table)
-    left_out = [group.ids for group in result.model.view(Model).record.left_out]
-    assert left_out == [["S01"], ["empty", "private"], ["S03"]]
+    samples = result.coordinates.view(MVAECoordinatesFormat).account().left_out
+    left_out = [group.ids for group in samples + result.model.view(Model).record.left_out]
+    assert left_out == [["S01"], ["S03"], ["empty", "private"]]
     assert all(any(repr(ids[0]) in str(item.message) for item in told) for ids in left_out)
     assert list(axes(result.coordinates).index) == ["S02", *SAMPLES[3:]]
 
@@ -139,7 +141,11 @@ def uneven_depths():
 @pytest.mark.parametrize("objective", ["marginal", "analytic", "stochastic"])
 @pytest.mark.parametrize(
     "values",
-    [counts() * 0.37, counts() + 1e9 * (np.arange(4800) == 90).reshape(60, 80), uneven_depths()],
+    [
+        counts() * np.random.default_rng(0).uniform(1, 2, (60, 80)),
+        counts() + 1e9 * (np.arange(4800) == 90).reshape(60, 80),
+        uneven_depths(),
+    ],
     ids=["fractions", "a billion reads", "uneven depths"],
 )
 def test_extreme_counts_give_a_finite_fit_and_a_true_account_of_it(values, objective):
@@ -189,12 +195,16 @@ def test_bad_tables_are_refused(action, values, parameters, message):
 
 
 @pytest.mark.parametrize("total", [1, 100, 10**6])
-def test_a_vae_refuses_proportions_and_coda_pca_takes_them(total):
+def test_every_action_takes_proportions(total, tmp_path):
     values = total * counts() / counts().sum(1)[:, None]
-    values[0] *= 1.01
-    refused("proportions.*fit-coda-pca", "fit_vae", make.table(values))
     shares = make.table(values, kind="RelativeFrequency")
-    refused("proportions", "project", fit().model, shares)
+    with pytest.warns(UserWarning, match="depth was inferred"):
+        result = actions_of("mvae")["explore"](shares, make.metadata(), min_sample_reads=500)
+    assert "depth was inferred" in make.verdict(result.summary, tmp_path)
+    for placed in (result, run("project", fit().model, shares)):
+        # A sample of a single feature cannot show its depth, and one here is that.
+        errors = (axes(placed.coordinates) - axes(fit().coordinates)).abs().max(axis=1)
+        assert errors.nlargest(2).iloc[1] < 0.15 * axes(fit().coordinates)["PC1"].std()
     assert len(axes(run("fit_coda_pca", shares, min_sample_reads=500).coordinates)) == 60
 
 

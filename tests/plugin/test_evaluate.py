@@ -74,11 +74,6 @@ def test_no_winner_is_named_without_a_fair_lead(evaluate):
         assert "NLL" not in evaluate([rival(), rival(10)], unseen(total * shares)).verdict
 
 
-def test_the_model_that_cannot_take_proportions_is_named():
-    with pytest.raises(ValueError, match="leave out model 2: marginal"):
-        run("evaluate", [rival(), fit().model], unseen(counts() / counts().sum(1, keepdims=True)))
-
-
 def test_an_empty_model_is_flagged_and_is_no_truth(evaluate):
     noise = np.random.default_rng(0).multinomial(3000, np.full(80, 1 / 80), 60)
     empty = run("fit_vae", make.table(noise)).model

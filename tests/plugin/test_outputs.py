@@ -28,6 +28,8 @@ def test_the_five_outputs_agree():
     np.testing.assert_allclose(
         biplot.features * np.sqrt(biplot.eigvals.values), loadings, rtol=1e-6
     )
+    own_sd = result.loadings.view(pd.DataFrame)["own_sd"]
+    np.testing.assert_allclose(own_sd**2, result.model.view(Model).parameters.noise)
     assert 0 < ordination.proportion_explained.sum() < 1
     np.testing.assert_allclose(result.coordinates.view(pd.DataFrame)["reads"], study().table.reads)
     for output in result:
@@ -60,12 +62,12 @@ def test_sample_distances_are_those_of_the_plot():
 
 
 def test_proportionality_outputs_agree():
-    result = run("proportionality", fit().model, make.table(), max_features=20, n_neighbors=4)
+    result = run("proportionality", fit().model, make.table(), max_features=70, n_neighbors=4)
     matrix, pairs = (
         result.distance_matrix.view(skbio.DistanceMatrix),
         result.pairs.view(pd.DataFrame),
     )
-    assert matrix.shape == (20, 20) and pairs["variation"].is_monotonic_increasing
+    assert matrix.shape == (70, 70) and pairs["variation"].is_monotonic_increasing
     assert (pairs["feature_a"].value_counts() == 4).all()
     assert (pairs["observed_variation"].isna() == (pairs["shared_samples"] < 2)).all()
     first = pairs.iloc[0]
@@ -159,6 +161,14 @@ def test_tables_survive_a_spreadsheet(habit, tmp_path):
     for number, table in enumerate([fit().coordinates, run("proportionality", fit().model).pairs]):
         again = reimported(table, habit, tmp_path / str(number))
         pd.testing.assert_frame_equal(again.view(pd.DataFrame), table.view(pd.DataFrame))
+
+
+@pytest.mark.parametrize("habit", ["bom", "crlf", "quotes", "empty last rows"])
+def test_the_account_of_samples_left_out_survives_a_spreadsheet(habit, tmp_path):
+    placed = run("project", fit().model, make.table(make.counts() * (np.arange(60) > 1)[:, None]))
+    again = reimported(placed.coordinates, SPREADSHEET_HABITS[habit], tmp_path / "table")
+    summary = run("summarize", fit().model, again).visualization
+    assert "2 samples left out" in make.verdict(summary, tmp_path / "summary")
 
 
 @pytest.mark.parametrize(

@@ -128,8 +128,11 @@ def _is_scaled(table: Table, has_zeros: np.ndarray, total: Total) -> bool:
         own_unit = (parts > _MOST_PARTS) | ~np.isclose(parts, np.rint(parts), rtol=_ROUNDING)
         return most(closed | own_unit | (totals <= MAX_PERCENT_TOTAL), total)
     # Rarefied samples have the very same total and some small counts. Rounded ones have neither.
-    rarefied = (unevenness < 1e-12) | (least <= 2) | (totals < _LEAST_ROUNDED_TOTAL)
-    return most(closed & has_zeros & ~rarefied, total)
+    suspect = closed & has_zeros & (least > 2) & (totals >= _LEAST_ROUNDED_TOTAL)
+    if not most(suspect, total):
+        return False
+    exact = (unevenness < 1e-12) | (totals % 10_000 == 0)
+    return most(suspect & (~exact | (read_sizes(table.counts) > 2)), total)
 
 
 def _has_small_counts(table: Table, total: Total) -> bool:

@@ -19,7 +19,7 @@ _LEAST = 2**-6  # a feature with less would pin an axis to itself
 _START_SPREAD = 0.5  # of log σ² among the features; real tables have 0.1 to 2
 _SPREAD_RANGE = (0.01, 4)
 _MAX_STEP = 0.7  # in log σ², so σ² at most doubles in an epoch
-_MAX_RATIO = 5  # of the squared slopes to their expectation. More is an outlier.
+_MAX_RATIO = 5  # by which a correction may change a sum. More comes from an outlier.
 _PACE = 0.7  # σ² and the loadings answer each other, and with whole steps they swing for ever
 
 
@@ -77,10 +77,12 @@ class Noise:
         if together:
             self._move(length * (observed.sum() / expected.sum()).log())
         else:
-            ratio = (observed / expected).clamp(1 / _MAX_RATIO, _MAX_RATIO)
-            # The larger of what a Gaussian would give, and of what the entries' scatter does.
-            information = before**2 * (2 * sums.ww).maximum(sums.hh - sums.gh**2 / squares) / 4
-            slope = before * expected * ratio.log() / 2
+            # The curvature is a Gaussian's, but more if σ² is too small or the tails are heavy.
+            gaussian = sums.ww.clamp(min=1e-20) / 2
+            scatter = (sums.hh - sums.gh**2 / squares) / 4
+            excess = (scatter / gaussian).clamp(1, _MAX_RATIO).maximum(observed / expected)
+            information = before**2 * gaussian * excess
+            slope = before * (observed - expected) / 2
             slope -= information * (self.log_values - before.log())  # it was taken at a level
             self._newton_step(slope, information, length)
         return like_intercept * (before - rounded(self.values))
