@@ -105,19 +105,45 @@ def table_2(data, compute):
 def likelihood(data, compute):
     rows = []
     for name, rank in product(MOUSE_STUDIES, RANKS):
-        training, unseen = _halves(labelled(data, name)[0], 0.8)
-        unseen = with_features(unseen, training.feature_ids)
-        seen, held_out = evaluation.split_reads(unseen, np.random.default_rng(0))
+        training, seen, held_out = _split(data, name)
         row = {"study": name, "rank": str(rank)}
         for method, placed in _by_objective(training, seen, compute, rank):
-            row[method] = evaluation.prediction_scores(placed, held_out, compute)[
-                evaluation.NLL
-            ].mean()
-        lda = _lda(training, rank)
-        shares = lda.transform(seen.counts) @ (lda.components_ / lda.components_.sum(1)[:, None])
-        scores = nll_per_read(torch.tensor(held_out.counts.toarray()), torch.tensor(shares).log())
-        rows.append(row | {"LDA": float(scores.mean())})
+            row[method] = _mean_nll(evaluation.prediction_scores(placed, held_out, compute))
+        rows.append(row | {"LDA": _lda_nll(training, seen, held_out, rank)})
     publish(VALIDATION, "likelihood", rows)
+
+
+def best_prediction(data, compute):
+    rows = []
+    for name in [*MOUSE_STUDIES, "ecam"]:
+        training, seen, held_out = _split(data, name)
+        model = fit_model(training, compute, rank="auto").model
+        placed = project(model, seen, compute)
+        scores = {
+            "default": evaluation.prediction_scores(placed, held_out, compute, residuals=True),
+            "its axes alone": evaluation.prediction_scores(placed, held_out, compute),
+        } | evaluation.baseline_scores(seen, held_out, model, compute)
+        row = {"study": name} | {key: _mean_nll(value) for key, value in scores.items()}
+        rows.append(row | {f"LDA, rank {k}": _lda_nll(training, seen, held_out, k) for k in RANKS})
+    publish(VALIDATION, "best-prediction", rows)
+
+
+def _split(data, name):
+    """Four fifths of the samples to fit, and the rest's reads in two halves."""
+    training, unseen = _halves(labelled(data, name)[0], 0.8)
+    unseen = with_features(unseen, training.feature_ids)
+    return training, *evaluation.split_reads(unseen, np.random.default_rng(0))
+
+
+def _mean_nll(scores):
+    return scores[evaluation.NLL].mean()
+
+
+def _lda_nll(training, seen, held_out, rank):
+    lda = _lda(training, rank)
+    shares = lda.transform(seen.counts) @ (lda.components_ / lda.components_.sum(1)[:, None])
+    scores = nll_per_read(torch.tensor(held_out.counts.toarray()), torch.tensor(shares).log())
+    return float(scores.mean())
 
 
 def proportionality(data, compute):

@@ -27,7 +27,7 @@ def studies(data, compute):
         for method in methods.values():
             whole, uneven = method(table), method(thinned)
             accuracy = classify(whole, labels, hosts)["accuracy"]
-            scores[name].append([accuracy, _leak(uneven, is_thinned), disparity(whole, uneven)])
+            scores[name].append([accuracy, leak(uneven, is_thinned), disparity(whole, uneven)])
     scores["**mean**"] = np.mean(list(scores.values()), 0)
     rows = [
         {"study": name}
@@ -51,7 +51,7 @@ def _thin(table):
     return make_table(counts[:, seen], table.sample_ids, table.feature_ids[seen]), is_thinned
 
 
-def _leak(coordinates, is_thinned):
+def leak(coordinates, is_thinned):
     """The adjusted R² of being thinned, on the coordinates."""
     (n, k), target = coordinates.shape, is_thinned - is_thinned.mean()
     centred = coordinates - coordinates.mean(0)

@@ -35,7 +35,7 @@ apt_install() {
 install_debian_qiime() {
     # Without OpenBLAS, Debian's numpy falls back on the slow reference BLAS.
     apt_install qiime q2cli q2-types q2templates q2-emperor q2-metadata q2-feature-table \
-        q2-diversity-lib q2-sample-classifier python3-venv libopenblas0-pthread
+        q2-diversity-lib q2-sample-classifier q2-taxa python3-venv libopenblas0-pthread
 }
 
 # make_debian_venv PREFIX: a venv that sees Debian's QIIME 2. One that exists keeps its packages.

@@ -123,12 +123,6 @@ def test_the_manuals_example_runs(tmp_path, monkeypatch):
     np.testing.assert_allclose(names["placed"], names["coordinates"], atol=0.02)
 
 
-# Checks that cannot apply to counts, and why.
-CANNOT_APPLY = {}
-
-
 @parametrize_with_checks([MultinomialVAE(), CoDAPCA(n_components=1)])
 def test_scikit_learns_own_checks(estimator, check):
-    if reason := CANNOT_APPLY.get(check.func.__name__):
-        pytest.skip(reason)
     check(estimator)

@@ -46,11 +46,13 @@ def clr_with_zeros_replaced(counts):
     return np.array(rows)
 
 
-def coda_loss(method, y, c):
-    """As the paper writes it, for each sample."""
-    parts = c.exp()
+def coda_loss(method, y, c, tether=0):
+    """As the paper writes it, for each sample, and then our tether."""
+    parts, squares = c.exp(), ((y - c) ** 2).sum(1)
     if method in ("clr-pca", "clr-ae"):
-        return ((y - c) ** 2).sum(1)
-    if method == "scoda-pca":
-        return (parts * (-y).exp()).sum(1) * y.exp().sum(1) / y.shape[1] - (parts * y).sum(1)
-    return (y.exp() - parts * y).sum(1)
+        loss = squares
+    elif method == "scoda-pca":
+        loss = (parts * (-y).exp()).sum(1) * y.exp().sum(1) / y.shape[1] - (parts * y).sum(1)
+    else:
+        loss = (y.exp() - parts * y).sum(1)
+    return loss + tether * parts.mean(1) * squares / 2

@@ -4,15 +4,20 @@ from typing import Any
 
 import pandas as pd
 import qiime2
+import skbio
 from q2_types.feature_table import BIOMV210Format
 
+from q2_mvae.core.data.taxonomy import feature_names
 from q2_mvae.core.limits import MAX_PAIRS
 from q2_mvae.core.model import Model
 from q2_mvae.core.settings import ALL_CORES, AUTO, N_NEIGHBORS, Settings
 from q2_mvae.core.wording import counted, some
 
 from .inputs import read_lineages, read_table
+from .outputs import PLOTTED_AXES
 from .running import tell
+
+_ARROWS = 5  # as many as Emperor draws by default
 
 
 def explore(
@@ -34,14 +39,19 @@ def explore(
 ) -> tuple:
     for_fit = {name: value for name, value in locals().items() if name not in ("ctx", "taxonomy")}
     emperor_biplot = ctx.get_action("emperor", "biplot")
-    if taxonomy is not None:  # fail before the fit, not after it
-        read_lineages(
-            taxonomy.view(pd.DataFrame), read_table(table.view(BIOMV210Format)).feature_ids
-        )
+    taxa = None if taxonomy is None else taxonomy.view(pd.DataFrame)
+    if taxa is not None:  # fail before the fit, not after it
+        read_lineages(taxa, read_table(table.view(BIOMV210Format)).feature_ids)
     model, loadings, coordinates, ordination, biplot = ctx.get_action("mvae", "fit_vae")(**for_fit)
     n_neighbors = min(N_NEIGHBORS, MAX_PAIRS // len(model.view(Model).feature_ids))
     _, pairs = ctx.get_action("mvae", "proportionality")(
-        model, table, max_features=2, n_neighbors=n_neighbors, device=device, n_threads=n_threads
+        model,
+        table,
+        taxonomy=taxonomy,
+        max_features=2,
+        n_neighbors=n_neighbors,
+        device=device,
+        n_threads=n_threads,
     )
     (summary,) = ctx.get_action("mvae", "summarize")(model, coordinates, taxonomy, metadata)
 
@@ -49,17 +59,22 @@ def explore(
     if len(absent):
         lacking = counted(len(absent), "sample")
         tell([f"The metadata lacks {lacking}, plotted all the same: {some(absent)}."])
-    (emperor,) = emperor_biplot(
-        biplot, metadata, _arrow_labels(taxonomy, loadings), ignore_missing_samples=True
-    )
+    named, about_arrows = _with_named_arrows(biplot.view(skbio.OrdinationResults), taxa)
+    named_biplot = ctx.make_artifact(biplot.type, named)
+    (emperor,) = emperor_biplot(named_biplot, metadata, about_arrows, ignore_missing_samples=True)
     return model, loadings, coordinates, ordination, biplot, pairs, summary, emperor
 
 
-def _arrow_labels(
-    taxonomy: qiime2.Artifact | None, loadings: qiime2.Artifact
-) -> qiime2.Metadata | None:
-    """Emperor needs a row for each arrow, and a taxonomy may lack some."""
-    if taxonomy is None:
-        return None
-    taxa = taxonomy.view(pd.DataFrame)["Taxon"].reindex(loadings.view(pd.DataFrame).index)
-    return qiime2.Metadata(taxa.fillna("Unassigned").str.strip().to_frame())
+def _with_named_arrows(
+    biplot: skbio.OrdinationResults, taxonomy: pd.DataFrame | None
+) -> tuple[skbio.OrdinationResults, qiime2.Metadata]:
+    """Emperor labels an arrow by its ID, so the drivers get their names for IDs."""
+    features = biplot.features
+    ids = features.index.to_numpy()
+    lineages = read_lineages(taxonomy, ids)
+    about = pd.DataFrame({"feature": ids, "Taxon": lineages or ""}, ids).replace("", "Unassigned")
+    about["id"] = feature_names(list(ids), lineages)
+    drivers = (features.iloc[:, :PLOTTED_AXES] ** 2).sum(axis=1).nlargest(_ARROWS).index
+    about = about.loc[drivers].apply(lambda column: column.str.strip()).set_index("id")
+    biplot.features = features.loc[drivers].set_axis(list(about.index))
+    return biplot, qiime2.Metadata(about)

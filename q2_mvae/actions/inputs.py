@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import qiime2
 from q2_types.feature_table import BIOMV210Format
@@ -12,8 +13,9 @@ from q2_mvae.biom_file import read_biom
 from q2_mvae.core.data.covariates import Metadata
 from q2_mvae.core.data.newick import Phylogeny, read_newick
 from q2_mvae.core.data.table import Table
+from q2_mvae.core.data.taxonomy import lineages_in_ids
 from q2_mvae.core.errors import mismatch
-from q2_mvae.core.wording import some
+from q2_mvae.core.wording import counted, some
 
 
 def read_table(file: BIOMV210Format, metadata: qiime2.Metadata | None = None) -> Table:
@@ -54,10 +56,10 @@ def read_metadata(metadata: qiime2.Metadata | None) -> Metadata:
     return {} if metadata is None else metadata.to_dataframe().to_dict()
 
 
-def read_lineages(taxonomy: pd.DataFrame | None, feature_ids: Iterable[str]) -> list[str] | None:
-    """Each feature's taxon, or an empty string."""
+def read_lineages(taxonomy: pd.DataFrame | None, feature_ids: np.ndarray) -> list[str] | None:
+    """Each feature's lineage, or an empty string. Without a taxonomy, the IDs may be lineages."""
     if taxonomy is None:
-        return None
+        return lineages_in_ids(list(feature_ids))
     lineages = taxonomy["Taxon"].reindex(feature_ids)
     if lineages.isna().all():
         raise ValueError(
@@ -65,3 +67,12 @@ def read_lineages(taxonomy: pd.DataFrame | None, feature_ids: Iterable[str]) -> 
             f"table has {some(feature_ids)}. Give the taxonomy of this table, or none."
         )
     return list(lineages.fillna(""))
+
+
+def taxonomy_notices(taxonomy: pd.DataFrame | None, feature_ids: np.ndarray) -> list[str]:
+    if taxonomy is None or not len(absent := pd.Index(feature_ids).difference(taxonomy.index)):
+        return []
+    return [
+        f"The taxonomy covers {len(feature_ids) - len(absent):,} of "
+        f"{counted(len(feature_ids), 'feature')}. The rest go by their IDs: {some(absent)}."
+    ]

@@ -13,7 +13,7 @@ from q2_types.feature_table import BIOMV210Format
 from q2_types.ordination import OrdinationFormat
 from q2_types.tree import NewickFormat
 
-from q2_mvae.core.data.taxonomy import describe_sides
+from q2_mvae.core.analysis.clades import describe_sides
 from q2_mvae.core.model import Model
 from q2_mvae.types.account import Account, append_account
 from q2_mvae.types.formats import MVAECoordinatesFormat
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from q2_mvae.core.projection import Projection
 
 _LEAST_EMPEROR_AXES = 2
+PLOTTED_AXES = 3
+_LATER_ARROWS = 0.1
 
 Placed = tuple[MVAECoordinatesFormat, OrdinationFormat, OrdinationFormat]
 
@@ -69,17 +71,25 @@ def placement(projection: "Projection") -> Placed:
         missing = max(_LEAST_EMPEROR_AXES - values.shape[-1], 0)
         return np.concatenate([values, np.zeros((*values.shape[:-1], missing))], -1)
 
-    # Emperor divides by the largest coordinate, which is 0 if all samples are the same.
-    points = projection.coordinates + (0 if projection.coordinates.any() else 1e-12)
-
     def ordination(features: pd.DataFrame) -> OrdinationFormat:
-        file, samples = OrdinationFormat(), pd.DataFrame(padded(points), index)
+        file, samples = (
+            OrdinationFormat(),
+            pd.DataFrame(padded(_not_all_zero(projection.coordinates)), index),
+        )
         variances = padded(model.parameters.scales**2), padded(model.proportion_explained)
         write_ordination(*variances, features, samples, Path(str(file)))
         return file
 
-    axes = pd.DataFrame(padded(model.parameters.axes), model.feature_ids)
+    # Emperor draws the features that are longest over all axes, though it shows only the first.
+    arrows = model.parameters.loadings.copy()
+    arrows[:, PLOTTED_AXES:] *= _LATER_ARROWS
+    axes = pd.DataFrame(padded(_not_all_zero(arrows)), model.feature_ids)
     return table, ordination(pd.DataFrame()), ordination(axes)
+
+
+def _not_all_zero(values: np.ndarray) -> np.ndarray:
+    """Emperor divides by the largest value, which is 0 on an empty axis."""
+    return values if values.any() else values + 1e-12
 
 
 def dense_table_file(

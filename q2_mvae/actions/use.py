@@ -10,11 +10,12 @@ from scipy.spatial.distance import pdist, squareform
 
 from q2_mvae.core import limits
 from q2_mvae.core.analysis.observed import observed_variation
-from q2_mvae.core.data.table import align
+from q2_mvae.core.data.table import with_features
+from q2_mvae.core.data.taxonomy import feature_names
 from q2_mvae.core.model import Model, axis_columns
 from q2_mvae.core.settings import ALL_CORES, AUTO, N_NEIGHBORS
 
-from .inputs import read_lineages, read_metadata, read_table
+from .inputs import read_lineages, read_metadata, read_table, taxonomy_notices
 from .outputs import Placed, balances_frame, dense_table_file, distance_file, placement, tree_file
 from .running import running, tell
 
@@ -43,6 +44,8 @@ def denoise(
     residuals: bool = True,
     device: str = AUTO,
     n_threads: int = ALL_CORES,
+    remove: list[str] | None = None,
+    as_counts: bool = False,
 ) -> BIOMV210Format:
     from q2_mvae.core import projection
     from q2_mvae.core.analysis import denoising
@@ -56,8 +59,10 @@ def denoise(
         counts = read_table(table, metadata)
         limits.require_dense_table(len(counts.sample_ids), len(model.feature_ids))
         placed = projection.project(model, counts, compute, read_metadata(metadata))
-        shares = denoising.denoise(placed, compute, residuals)
+        shares = denoising.denoise(placed, compute, residuals, remove or ())
     tell(placed.notices())
+    if as_counts:
+        shares *= placed.as_reads.reads[:, None]
     return dense_table_file(shares, placed.table.sample_ids, model.feature_ids)
 
 
@@ -75,25 +80,34 @@ def proportionality(
     n_neighbors: int = N_NEIGHBORS,
     device: str = AUTO,
     n_threads: int = ALL_CORES,
+    taxonomy: pd.DataFrame | None = None,
 ) -> tuple[LSMatFormat, pd.DataFrame]:
     from q2_mvae.core.analysis import proportionality as core
 
-    ids, best = model.feature_ids, core.best_determined(model, max_features)
-    remedy = "Lower max_features: `pairs` still covers every feature."
-    limits.require_distance_matrix(len(best), "features", remedy)
+    ids, remedy = model.feature_ids, "Lower max_features: `pairs` still covers every feature."
+    limits.require_distance_matrix(min(max_features, len(ids)), "features", remedy)
     limits.require_pairs(len(ids), n_neighbors)
+    lineages = read_lineages(taxonomy, ids)
     with running(device, n_threads) as compute:
-        counts = None if table is None else align(read_table(table), ids)[0].counts
-        pairs = core.nearest_pairs(model, n_neighbors, compute)
+        if table is None:
+            variation = core.expected_variation(model, compute)
+        else:
+            variation = core.variation_in(counts := read_table(table), model, compute)
+        pairs = core.mutual_pairs(variation, model, n_neighbors, compute)
+        best = core.best_determined(variation, max_features)
+        distances = core.distance_matrix(variation, best, compute)
+    tell(taxonomy_notices(taxonomy, ids))
 
     columns = {"feature_a": ids[pairs.first], "feature_b": ids[pairs.second]}
+    if lineages:
+        names = np.array(feature_names(list(ids), lineages), object)
+        columns |= {"taxon_a": names[pairs.first], "taxon_b": names[pairs.second]}
     columns |= {name: getattr(pairs, name) for name in ("variation", "distance", "rho", "phi")}
-    if counts is not None:
-        observed = observed_variation(counts, pairs.first, pairs.second)
+    if table is not None:
+        observed = observed_variation(with_features(counts, ids).counts, pairs.first, pairs.second)
         columns["observed_variation"], columns["shared_samples"] = observed
-    frame = pd.DataFrame(columns).iloc[np.argsort(pairs.variation, kind="stable")]
-    frame.index = pd.Index([f"pair-{row + 1}" for row in range(len(frame))], name="id")
-    return distance_file(ids[best], core.distance_matrix(model, best)), frame
+    index = pd.Index([f"pair-{row + 1}" for row in range(len(pairs.first))], name="id")
+    return distance_file(ids[best], distances), pd.DataFrame(columns, index)
 
 
 def balances(
@@ -101,4 +115,5 @@ def balances(
 ) -> tuple[pd.DataFrame, NewickFormat]:
     if not model.record.has_phylogeny:
         tell(["The model was fitted without a tree, so its clades are arbitrary."])
+    tell(taxonomy_notices(taxonomy, model.feature_ids))
     return balances_frame(model, read_lineages(taxonomy, model.feature_ids)), tree_file(model)

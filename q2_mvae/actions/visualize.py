@@ -11,7 +11,7 @@ from q2_mvae.core.settings import ALL_CORES, AUTO, Settings
 from q2_mvae.core.wording import some
 from q2_mvae.types.formats import MVAECoordinatesFormat
 
-from .inputs import read_lineages, read_metadata, read_table
+from .inputs import read_lineages, read_metadata, read_table, taxonomy_notices
 from .outputs import balances_frame, loadings_frame
 from .running import running, tell
 
@@ -41,7 +41,8 @@ def summarize(
         loadings["taxon"] = lineages
     columns = None if metadata is None else metadata.to_dataframe()
     nodes = balances_frame(model, lineages)
-    write_summary(Path(output_dir), model, placed, account, loadings, nodes, columns)
+    tell(notices := taxonomy_notices(taxonomy, model.feature_ids))
+    write_summary(Path(output_dir), model, placed, account, loadings, nodes, columns, notices)
 
 
 def evaluate(

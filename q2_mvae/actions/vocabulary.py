@@ -8,7 +8,18 @@ from q2_types.feature_table import FeatureTable, Frequency, RelativeFrequency
 from q2_types.ordination import PCoAResults
 from q2_types.sample_data import SampleData
 from q2_types.tree import Phylogeny, Rooted
-from qiime2.plugin import Bool, Choices, Int, List, Metadata, Properties, Range, Str, Visualization
+from qiime2.plugin import (
+    Bool,
+    Choices,
+    Int,
+    List,
+    Metadata,
+    Properties,
+    Range,
+    Str,
+    TypeMap,
+    Visualization,
+)
 
 from q2_mvae.core import settings
 from q2_mvae.types.semantic import (
@@ -48,11 +59,18 @@ EXTENDED_RANK = Term(
 )
 OBSERVED_TABLE = Term(
     FeatureTable[Frequency | RelativeFrequency],
-    "A table in which to check each pair. It adds the observed variation, and the number of "
-    "samples that hold both features.",
+    "The samples in which to measure each pair. Without them, the model alone is used, which "
+    "cannot see what two features share beyond the axes.",
 )
 FEATURE_DISTANCES = Term(
     DistanceMatrix, "Distances between features. Those that move together are close."
+)
+
+_AS_COUNTS, _DENOISED = TypeMap(
+    {
+        Bool % Choices(False): FeatureTable[RelativeFrequency],
+        Bool % Choices(True): FeatureTable[Frequency],
+    }
 )
 
 INPUTS = {
@@ -86,10 +104,19 @@ PARAMETERS = {
         "Keep what a sample's reads show beyond the axes. If off, only the axes and covariates "
         "are used, which is smoother.",
     ),
+    "remove": Term(
+        List[Str], "Covariates of the model, such as a batch, whose effects are taken out."
+    ),
+    "as_counts": Term(
+        _AS_COUNTS,
+        "Give expected counts at each sample's own depth, for actions that take no proportions.",
+    ),
     "max_features": Term(
         _at_least(2), "How many of the best-determined features the distance matrix holds."
     ),
-    "n_neighbors": Term(_at_least(1), "How many partners to list for each feature."),
+    "n_neighbors": Term(
+        _at_least(1), "A pair is listed if each feature is among this many nearest of the other."
+    ),
     "label": Term(Str, "A metadata column to predict from each model's coordinates."),
     "host": Term(
         Str, "A metadata column of subjects or cages, whose samples must stay in one fold."
@@ -113,11 +140,11 @@ OUTPUTS = {
     ),
     "ordination": Term(PCoAResults, "The coordinates, for `emperor plot`."),
     "biplot": Term(
-        PCoAResults % Properties("biplot"), "The coordinates and features, for `emperor biplot`."
+        PCoAResults % Properties("biplot"), "The coordinates and loadings, for `emperor biplot`."
     ),
-    "denoised_table": Term(FeatureTable[RelativeFrequency], "Compositions with no zeros."),
+    "denoised_table": Term(_DENOISED, "Proportions, or expected counts, with no zeros."),
     "distance_matrix": Term(DistanceMatrix, "Aitchison distances between the samples' fits."),
-    "pairs": Term(MVAEProportionality, "Each feature's nearest partners, closest pairs first."),
+    "pairs": Term(MVAEProportionality, "Features that move together, closest pairs first."),
     "balances": Term(MVAEBalances, "How the balance at each tree node changes along each axis."),
     "tree": Term(Phylogeny[Rooted], "The model's binary tree, with the nodes' names."),
     "table": Term(FeatureTable[Frequency], "The simulated counts."),

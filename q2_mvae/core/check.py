@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from .analysis.denoising import denoise
-from .analysis.proportionality import nearest_pairs
+from .analysis.proportionality import mutual_pairs, variation_in
 from .analysis.recovery import disparity, loading_errors
 from .data.table import index_of
 from .engine.compute import Compute, open_compute
@@ -34,6 +34,7 @@ LARGE = {
 }
 _MAX_CPU_ENTRIES = 10**9
 _SAME_MAP = 1e-3
+_CLOSEST_PAIRS = 10  # rounding may decide whether a far pair is mutual
 # Adam amplifies rounding, so two runs of a network end at equally good but different points.
 _SAME_LOSS = 0.05
 
@@ -63,7 +64,8 @@ def uses(fitted: Projection, inputs: Inputs, compute: Compute) -> list[np.ndarra
     model = fitted.model
     placed = project(model, inputs.table, compute, inputs.metadata)
     shares = denoise(placed, compute, residuals=model.method.models_reads)
-    return [placed.coordinates, np.log(shares), nearest_pairs(model, 3, compute).variation]
+    pairs = mutual_pairs(variation_in(inputs.table, model, compute), model, 3, compute)
+    return [placed.coordinates, np.log(shares), pairs.variation[:_CLOSEST_PAIRS]]
 
 
 def _timed_fit(inputs: Inputs, settings: Settings, compute: Compute) -> Timed:

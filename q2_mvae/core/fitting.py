@@ -15,7 +15,7 @@ from .model import DepthEffect, Model, Record
 from .planning import Inputs, Plan, plan_fit
 from .projection import Projection, guess
 from .settings import Settings
-from .strangers import Familiar, root_shares, strangeness, typical_of
+from .strangers import Familiar, column_sums, root_shares, strangeness, typical_of
 from .thinning import measure_depth_effect
 
 
@@ -84,8 +84,10 @@ def _familiar(plan: Plan) -> Familiar:
     """A fine-tuned model is familiar with both studies, so the wider of their spreads counts."""
     job, old = plan.job, plan.job.pretrained
     roots = root_shares(plan.table, plan.known_share)
-    sums, count = job.compute.total_array(np.asarray(roots.sum(0)).ravel()), job.table.n_samples
+    sums, count = job.compute.total_array(column_sums(roots)), job.table.n_samples
     if old:
-        sums, count = sums + old.n_samples * old.familiar.mean_roots, count + old.n_samples
-    typical = typical_of(job.compute.gather(strangeness(roots, sums).tolist()))
-    return Familiar(sums / count, max(typical, old.familiar.typical) if old else typical)
+        sums += old.n_samples * np.array([old.familiar.mean_shares, old.familiar.mean_roots])
+        count += old.n_samples
+    mean_shares, mean_roots = sums / count
+    typical = typical_of(job.compute.gather(strangeness(roots, mean_roots).tolist()))
+    return Familiar(mean_shares, mean_roots, max(typical, old.familiar.typical if old else 0))

@@ -13,8 +13,9 @@ _DRAWN_SAMPLES, _DRAWN_READS = 200, 10_000
 
 
 def _from_version_1(stored: Stored) -> Stored:
-    """It had one σ², and no measure of depth's effect or of what its samples were like."""
+    """It had one σ², no tether, and no measure of depth's effect or of its samples."""
     description, arrays = stored
+    description = description | {"tether": 0.0}
     (n_features, rank), noise = arrays["axes"].shape, description["noise"]
     prevalence = np.zeros(n_features)
     if not METHODS[description["settings"]["kind"]].has_posterior:
@@ -30,7 +31,7 @@ def _from_version_1(stored: Stored) -> Stored:
     record = description["record"] | {"depth": "reads"}
     return Stored(
         description | {"record": record, "typical_strangeness": familiar.typical},
-        arrays | {"mean_roots": familiar.mean_roots},
+        arrays | {"mean_shares": familiar.mean_shares, "mean_roots": familiar.mean_roots},
     )
 
 

@@ -41,6 +41,7 @@ class Parameters:
     noise: np.ndarray  # (d,) σ²
     encoder: list[Layer] = field(default_factory=list)
     decoder: list[Layer] = field(default_factory=list)
+    tether: float = 0.0  # of CoDA-PCA's loss, which must place samples as it fitted them
 
     @property
     def rank(self) -> int:

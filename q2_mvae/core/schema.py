@@ -52,6 +52,7 @@ def describe(model: Model) -> Stored:
             "depth": record.depth.value,
             "priors": record.priors,
         },
+        "tether": parameters.tether,
         "typical_strangeness": model.familiar.typical,
         "feature_ids": list(model.feature_ids),
     }
@@ -66,6 +67,7 @@ def describe(model: Model) -> Stored:
         "depth_shifts": model.depth_effect.shifts,
         "depth_log_scales": model.depth_effect.log_scales,
         "centre": model.centre,
+        "mean_shares": model.familiar.mean_shares,
         "mean_roots": model.familiar.mean_roots,
         "prevalence": record.prevalence,
         "tree_order": tree.order,
@@ -114,7 +116,9 @@ def assemble(stored: Stored) -> Model:
         ),
         centre=arrays["centre"],
         familiar=Familiar(
-            mean_roots=arrays["mean_roots"], typical=description["typical_strangeness"]
+            mean_shares=arrays["mean_shares"],
+            mean_roots=arrays["mean_roots"],
+            typical=description["typical_strangeness"],
         ),
         record=Record(
             trace=record["trace"],
@@ -149,6 +153,7 @@ def assemble_parameters(stored: Stored) -> Parameters:
         noise=arrays["noise"],
         encoder=layers("encoder"),
         decoder=layers("decoder"),
+        tether=stored.description["tether"],
     )
 
 

@@ -99,6 +99,7 @@ def _require_consistent(model: Model) -> None:
         (model.centre.shape, (k,)),
         (model.record.prevalence.shape, (d,)),
         (parameters.noise.shape, (d,)),
+        (model.familiar.mean_shares.shape, (d,)),
         (model.familiar.mean_roots.shape, (d,)),
         (model.depth_effect.shifts.shape, (*model.depth_effect.knots.shape, k)),
         (model.depth_effect.log_scales.shape, model.depth_effect.knots.shape),

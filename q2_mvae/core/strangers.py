@@ -17,7 +17,8 @@ _LEAST_TYPICAL = 1e-6  # identical samples have no spread to measure by
 
 @dataclass(frozen=True)
 class Familiar:
-    mean_roots: np.ndarray  # (d,) the training samples' mean root proportions
+    mean_shares: np.ndarray  # (d,) the training samples' mean proportions
+    mean_roots: np.ndarray  # (d,) and the mean of their square roots
     typical: float  # the upper quartile of their strangeness
 
     def misfit(self, table: Table, known_share: np.ndarray) -> np.ndarray:
@@ -30,6 +31,13 @@ def root_shares(table: Table, known_share: np.ndarray) -> sp.csr_matrix:
     counts = table.counts
     shares = counts.data * np.repeat(known_share / table.reads, counts.getnnz(1))
     return sp.csr_matrix((np.sqrt(shares), counts.indices, counts.indptr), counts.shape)
+
+
+def column_sums(roots: sp.csr_matrix) -> np.ndarray:
+    """Of the shares, and of their roots."""
+    return np.array(
+        [np.bincount(roots.indices, roots.data**power, roots.shape[1]) for power in (2, 1)]
+    )
 
 
 def strangeness(roots: sp.csr_matrix, mean_roots: np.ndarray) -> np.ndarray:
@@ -46,5 +54,5 @@ def familiar_from(drawn: Table) -> Familiar:
     """For a model with no training samples at hand, from samples drawn from it."""
     drawn = drawn.with_reads()
     roots = root_shares(drawn, np.ones(len(drawn.sample_ids)))
-    mean_roots = np.asarray(roots.mean(0)).ravel()
-    return Familiar(mean_roots, typical_of(strangeness(roots, mean_roots)))
+    mean_shares, mean_roots = column_sums(roots) / roots.shape[0]
+    return Familiar(mean_shares, mean_roots, typical_of(strangeness(roots, mean_roots)))

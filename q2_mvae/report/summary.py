@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from q2_mvae.core.data.table import LeftOut
-from q2_mvae.core.data.taxonomy import named_ranks, short_name
+from q2_mvae.core.data.taxonomy import feature_names
 from q2_mvae.core.model import Model
 from q2_mvae.types.account import Account
 
-from .page import Section, figure, label, numbers, write_page
+from .page import Finding, Section, figure, label, numbers, write_page
 from .verdict import POOR_FIT, depth_correlations, has_depths, verdict
 
 _MAX_POINTS = 10_000
@@ -28,6 +28,7 @@ def write_summary(
     loadings: pd.DataFrame,
     balances: pd.DataFrame,
     metadata: pd.DataFrame | None,
+    notices: list[str],
 ) -> None:
     """`loadings` may have a `taxon` column, and `balances` the names of each side."""
     undescribed = (
@@ -76,13 +77,9 @@ def write_summary(
         else None,
     }
     title = f"{model.settings.kind} fit: {len(coordinates):,} samples, {len(loadings):,} features"
-    write_page(
-        folder,
-        title,
-        verdict(model, coordinates, account.depth, left_out, undescribed),
-        sections,
-        data,
-    )
+    findings = verdict(model, coordinates, account.depth, left_out, undescribed)
+    findings += [Finding(notice, needs_attention=True) for notice in notices]
+    write_page(folder, title, findings, sections, data)
 
 
 def _half_widths(frame: pd.DataFrame, axis: str) -> pd.Series:
@@ -107,11 +104,8 @@ def _samples(model: Model, coordinates: pd.DataFrame, metadata: pd.DataFrame) ->
 
 
 def _feature_names(loadings: pd.DataFrame) -> pd.Series:
-    ids = loadings.index.to_series()
-    short = ids.where(ids.str.len() <= 16, ids.str[:12] + "…")
-    if "taxon" not in loadings:
-        return short
-    return loadings["taxon"].map(lambda lineage: short_name(named_ranks(lineage))) + "  " + short
+    lineages = list(loadings["taxon"]) if "taxon" in loadings else None
+    return pd.Series(feature_names(list(loadings.index), lineages), loadings.index)
 
 
 def _clade_names(balances: pd.DataFrame) -> pd.Series:

@@ -7,14 +7,14 @@ import pytest
 import torch
 import twins
 from scipy.spatial.distance import jensenshannon
-from studies import CPU, fit_table, fitted, study, table_of
+from studies import CPU, awkward_counts, fit_table, fitted, study, table_of
 
 from q2_mvae.core.analysis import metrics
 from q2_mvae.core.analysis.recovery import disparity
 from q2_mvae.core.engine.blocks import Blocks
 from q2_mvae.core.engine.minibatch import Problem, batch_gradient, centre_encoder
 from q2_mvae.core.methods import CODA_METHODS, METHODS
-from q2_mvae.core.methods.coda.losses import LOSSES
+from q2_mvae.core.methods.coda.losses import LOSSES, loss_named
 from q2_mvae.core.methods.vae.analytic import gaussian_loss
 from q2_mvae.core.methods.vae.stochastic import multinomial_loss
 from q2_mvae.core.methods.vae.training import LEAST_NOISE, Vae
@@ -26,10 +26,11 @@ def centred_pair(seed, scale=1.5):
 
 
 @pytest.mark.parametrize("method", CODA_METHODS)
-def test_coda_losses_and_slopes_are_the_papers(method):
+@pytest.mark.parametrize("tether", [0, 0.3])
+def test_coda_losses_and_slopes_are_the_papers_with_the_tether(method, tether):
     y, c = centred_pair(0)
-    terms = LOSSES[METHODS[method].loss](y, c)
-    literal = twins.coda_loss(method, y.requires_grad_(), c)
+    terms = loss_named(METHODS[method].loss, tether)(y, c)
+    literal = twins.coda_loss(method, y.requires_grad_(), c, tether)
     torch.testing.assert_close(terms.loss, literal.detach() - twins.coda_loss(method, c, c))
     difference = terms.slope + torch.autograd.grad(literal.sum(), y)[0]
     assert difference.std(1).max() < 1e-9  # equal on Σy = 0
@@ -67,7 +68,9 @@ def test_linear_fits_end_near_a_minimum_of_the_literal_loss(method):
         optimiser.zero_grad()
         y = free[1][:, 0] + free[0] @ free[1][:, 1:].T
         y = y - y.mean(1, keepdim=True)
-        value = (twins.coda_loss(method, y, c) - twins.coda_loss(method, c, c)).mean()
+        value = (
+            twins.coda_loss(method, y, c, METHODS[method].tether) - twins.coda_loss(method, c, c)
+        ).mean()
         value.backward()
         return value
 
@@ -94,6 +97,15 @@ def test_nothing_overflows_when_one_part_dwarfs_the_rest(method):
     result = fit_table(table_of(counts), method)
     assert result.model.record.converged
     assert np.isfinite(result.coordinates).all() and result.coordinates.std() > 0.1
+
+
+@pytest.mark.parametrize("name", ["patchy", "ecam"])
+@pytest.mark.parametrize("method", ["coda-pca", "scoda-pca", "coda-ae"])
+def test_a_small_sparse_table_is_fitted_within_its_own_range(method, name):
+    result = fit_table(table_of(awkward_counts(name)[:30]), method)
+    clr = twins.clr_with_zeros_replaced(result.table.counts.toarray())
+    assert result.coordinates.var(0).sum() < 1.3 * clr.var(0).sum()
+    assert abs(result.model.parameters.loadings).max() < 0.6 * np.ptp(clr, axis=0).max()
 
 
 def test_coda_ae_keeps_twenty_arms_apart():

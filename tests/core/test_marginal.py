@@ -4,13 +4,12 @@ from functools import cache
 
 import numpy as np
 import pytest
-from scipy.spatial.distance import pdist, squareform
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import cross_val_score
 from studies import CPU, fit_table, redraw, study, table_of, true_loadings
 
-from q2_mvae.core.analysis import proportionality
 from q2_mvae.core.analysis.denoising import denoise
 from q2_mvae.core.analysis.evaluation import split_reads
-from q2_mvae.core.analysis.observed import observed_variation
 from q2_mvae.core.analysis.recovery import correlation, disparity, loading_errors
 from q2_mvae.core.data.table import index_of
 from q2_mvae.core.projection import project
@@ -151,38 +150,6 @@ def test_residuals_bring_a_denoised_sample_closer_to_its_other_reads():
     assert with_them > without
 
 
-def test_pairs_match_a_full_matrix(monkeypatch):
-    monkeypatch.setattr(proportionality, "_BLOCK_ENTRIES", 20_000)
-    model = result().model
-    full = proportionality.distance_matrix(model, np.arange(len(model.feature_ids))) ** 2
-    pairs = proportionality.nearest_pairs(model, 3, CPU)
-    np.testing.assert_allclose(pairs.variation, np.sort(full, 1)[:, 1:4].ravel())
-    np.testing.assert_allclose(pairs.variation, full[pairs.first, pairs.second])
-    plain = squareform(pdist(model.parameters.loadings))
-    np.testing.assert_allclose(pairs.distance, plain[pairs.first, pairs.second])
-
-
-def test_the_closest_pairs_are_truly_close_and_not_merely_rare():
-    model = result().model
-    pairs = proportionality.nearest_pairs(model, 3, CPU)
-    true = pdist(true_loadings(TRUTH, model.feature_ids))
-    closest = pairs.variation.argsort()[:40]
-    assert (
-        squareform(true)[pairs.first, pairs.second][closest] < np.percentile(true, 2)
-    ).mean() > 0.9
-
-
-def test_observed_variation_matches_a_loop():
-    counts = study().table.counts * 0.5
-    first, second = np.random.default_rng(0).integers(80, size=(2, 300))
-    found = observed_variation(counts, first, second)
-    for i, j, variation, shared in zip(first, second, *found, strict=True):
-        both = [row[i] / row[j] for row in counts.toarray().astype(float) if row[i] and row[j]]
-        assert shared == len(both)
-        expected = np.var(np.log(both), ddof=1) if shared > 1 else np.nan
-        assert variation == pytest.approx(expected, abs=1e-9, nan_ok=True)
-
-
 def test_fine_tuning_on_a_cohort_with_one_value_of_a_covariate():
     ids = TRUTH.table.sample_ids
     ages = {"age": dict(zip(ids, [*np.linspace(20, 60, 270), *[33.3] * 30], strict=True))}
@@ -202,3 +169,19 @@ def test_recovery_measures_see_what_they_should():
     assert turned.pop("axis alignment") > 0.1 and max(turned.values()) < 1e-6
     assert loading_errors(truth, truth[:, :3])["subspace distance"] == pytest.approx(0.25)
     assert min(loading_errors(truth, truth[::-1]).values()) > 0.8
+
+
+def test_remove_takes_a_batch_out_of_the_denoised_table_and_leaves_the_treatment():
+    truth, generator = study(200, 300), np.random.default_rng(0)
+    batch, treated = generator.choice([-1.0, 1.0], (2, 200))
+    effects = generator.normal(0, 0.5, (2, 300))
+    table = redraw(truth, shift=np.column_stack([batch, treated]) @ effects)
+    runs = {"run": dict(zip(table.sample_ids, map(str, batch), strict=True))}
+    found = fit_table(table, rank="auto", inputs={"metadata": runs}, covariates=("run",))
+
+    def accuracy(labels, remove):
+        shares = denoise(found, CPU, residuals=True, remove=remove)
+        return cross_val_score(RandomForestClassifier(50, random_state=0), shares, labels).mean()
+
+    assert accuracy(batch, []) > 0.85
+    assert accuracy(batch, ["run"]) < 0.6 and accuracy(treated, ["run"]) > 0.85

@@ -38,7 +38,7 @@ READS = {
     "Woltka's": COUNTS
     + GENERATOR.poisson(0.2, COUNTS.shape) / GENERATOR.integers(2, 4, COUNTS.shape),
     "rarefied": GENERATOR.multinomial(1000, shares(COUNTS)),
-    "rarefied deep": GENERATOR.multinomial(10**7, shares(COUNTS)),
+    "rarefied deep": GENERATOR.multinomial(10**7, shares(COUNTS**2)),
     "deep, even and dense": GENERATOR.poisson(10**4, (60, 100)),
 }
 

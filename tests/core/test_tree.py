@@ -4,7 +4,6 @@ from studies import study, table_of
 from twins import dense_basis
 
 from q2_mvae.core.data.newick import parse_newick
-from q2_mvae.core.data.taxonomy import describe_sides
 from q2_mvae.core.data.tree import balanced_tree, build_tree
 
 
@@ -89,16 +88,5 @@ def test_node_names_avoid_feature_ids():
     assert balanced_tree(3).node_names(np.array(["n1", "a", "b"])) == ["nn0", "nn1"]
 
 
-def test_sides_are_named_by_their_deepest_majority_taxon():
-    tree, generator = study().model.tree, np.random.default_rng(0)
-    genera = np.sort(generator.integers(6, size=len(tree.order)))[np.argsort(tree.order)]
-    lineages = [f"k__B; p__P{genus // 3}; g__G{genus}; s__" for genus in genera]
-    for (start, middle, _), words in zip(
-        tree.splits, describe_sides(tree, lineages)[0], strict=True
-    ):
-        side = genera[tree.order[start:middle]]
-        expected = "k__B"
-        for prefix, taxa in [("p__P", side // 3), ("g__G", side)]:
-            if np.bincount(taxa).max() >= 2 / 3 * len(side):
-                expected = f"{prefix}{np.bincount(taxa).argmax()}"
-        assert words.startswith(f"{expected} (")
+def test_apostrophes_that_scikit_bio_doubles_are_matched():
+    assert tree_of("(5''-AMP,''a,3''-x,c);", ["5'-AMP", "'a", "3''-x", "c"])[1] == []

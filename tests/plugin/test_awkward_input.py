@@ -1,5 +1,7 @@
 """Whatever a pipeline made gives a right result, or an error with the cause and the remedy."""
 
+import warnings
+
 import artifacts as make
 import numpy as np
 import pandas as pd
@@ -44,7 +46,7 @@ def test_odd_ids_are_kept_exactly_in_every_output(tmp_path):
     result = run("fit_vae", table, make.tree(newick))
     assert result.model.view(Model).record.left_out == []
     biplot = result.biplot.view(skbio.OrdinationResults)
-    moving, pairs = run("proportionality", result.model, table)
+    moving, pairs = run("proportionality", result.model, table, n_neighbors=79)
     denoised = run("denoise", result.model, table).denoised_table
     denoised = read_biom(exported(denoised, tmp_path) / "feature-table.biom")
     distances = run("sample_distances", result.coordinates).distance_matrix
@@ -61,7 +63,7 @@ def test_odd_ids_are_kept_exactly_in_every_output(tmp_path):
         axes(result.loadings).index,
         biplot.features.index,
         moving.view(skbio.DistanceMatrix).ids,
-        pairs.view(pd.DataFrame)["feature_a"],
+        pairs.view(pd.DataFrame)[["feature_a", "feature_b"]].stack(),
         [tip.name for tip in tips],
         denoised.feature_ids,
     ]:
@@ -224,6 +226,25 @@ def test_project_reports_unknown_features_and_refuses_a_foreign_table():
     refused("primer or trim length", "project", fit().model, foreign)
 
 
+@pytest.mark.parametrize("action", ["project", "denoise"])
+def test_a_models_own_table_raises_no_notice(action):
+    assert fit().model.view(Model).record.left_out
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        actions_of("mvae")[action](fit().model, make.table())
+
+
+def test_project_says_when_usual_features_are_gone():
+    model = run("fit_vae", make.table(counts() + 1)).model
+    filtered = make.table(counts()[:9, 1:] + 1, features=FEATURES[1:])
+    with pytest.warns(UserWarning, match="1 feature that nearly every training sample had: 'F01'"):
+        actions_of("mvae")["project"](model, filtered)
+
+
+def test_only_a_covariate_can_be_removed():
+    refused("no covariate 'run'.*It has none", "denoise", fit().model, make.table(), remove=["run"])
+
+
 def test_fine_tuning_warns_of_samples_that_the_model_has_seen():
     with pytest.warns(UserWarning, match="'S01'.*count twice"):
         actions_of("mvae")["fine_tune"](fit().model, make.table())
@@ -280,6 +301,7 @@ def test_a_model_remembers_its_covariates_and_fine_tuning_learns_new_levels():
     result = run("fit_vae", table, metadata=known, covariates=["run"])
     placed = run("project", result.model, table, known)
     np.testing.assert_allclose(axes(placed.coordinates), axes(result.coordinates), atol=0.02)
+    assert len(run("proportionality", result.model, table).pairs.view(pd.DataFrame)) > 20
     refused("No metadata", "denoise", result.model, table)
     refused("categorical", "project", result.model, table, make.metadata(run=np.arange(60.0)))
     refused(

@@ -12,6 +12,7 @@ from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from studies import redraw, study
 
+from q2_mvae.core.analysis.evaluation import split_reads
 from q2_mvae.report.classification import classify, classify_by_chance
 
 
@@ -59,10 +60,25 @@ def test_models_rank_as_the_truth_does(evaluate):
     assert "No model was fitted to any of these" in found and "attention" not in found
     assert "Model 1: marginal, rank 3 has the lowest held-out NLL" in found
     assert scores["recovery"]["subspace distance"].is_monotonic_increasing
-    assert scores["prediction"]["NLL per read"].is_monotonic_increasing
+    best, axes_alone, rival, mean, own_reads = scores["prediction"]["NLL per read"]
+    assert best < own_reads < axes_alone < rival and axes_alone < mean
     assert scores["proportionality"]["r"][["1: marginal, rank 3", "the true model"]].min() > 0.5
     ours, *_, raw, chance = scores["classification"]["accuracy"]
     assert ours > max(raw, 0.8) and chance < 0.65
+
+
+def test_the_baselines_are_their_definitions(evaluate):
+    new = redraw(study())
+    seen, held_out = (half.counts.toarray() for half in split_reads(new, np.random.default_rng(0)))
+    known = (counts() > 0).sum(0) >= 2
+    mean = (counts() / counts().sum(1, keepdims=True)).mean(0)[None, known]
+    target = held_out[:, known] / held_out[:, known].sum(1, keepdims=True)
+    literal = [
+        -(target * np.log(parts / parts.sum(1, keepdims=True))).sum(1).mean()
+        for parts in (mean, seen[:, known] + 0.5)
+    ]
+    found = evaluate([fit().model], unseen()).scores["prediction"]["NLL per read"]
+    np.testing.assert_allclose(found.filter(like="baseline"), literal, rtol=1e-5)
 
 
 def test_no_winner_is_named_without_a_fair_lead(evaluate):

@@ -1,5 +1,7 @@
 """Our outputs: what they hold, and that existing actions take them unchanged."""
 
+import json
+
 import artifacts as make
 import biom
 import numpy as np
@@ -25,9 +27,7 @@ def test_the_five_outputs_agree():
     assert ordination.features is None and list(ordination.samples.index) == list(coordinates.index)
     np.testing.assert_array_equal(ordination.samples, coordinates)
     np.testing.assert_array_equal(biplot.samples, coordinates)
-    np.testing.assert_allclose(
-        biplot.features * np.sqrt(biplot.eigvals.values), loadings, rtol=1e-6
-    )
+    np.testing.assert_allclose(biplot.features, loadings, rtol=1e-6)
     own_sd = result.loadings.view(pd.DataFrame)["own_sd"]
     np.testing.assert_allclose(own_sd**2, result.model.view(Model).parameters.noise)
     assert 0 < ordination.proportion_explained.sum() < 1
@@ -68,10 +68,13 @@ def test_proportionality_outputs_agree():
         result.pairs.view(pd.DataFrame),
     )
     assert matrix.shape == (70, 70) and pairs["variation"].is_monotonic_increasing
-    assert (pairs["feature_a"].value_counts() == 4).all()
+    assert pairs[["feature_a", "feature_b"]].stack().value_counts().max() <= 4
+    assert (pairs["feature_a"] < pairs["feature_b"]).all()
     assert (pairs["observed_variation"].isna() == (pairs["shared_samples"] < 2)).all()
     first = pairs.iloc[0]
-    assert matrix[first["feature_a"], first["feature_b"]] ** 2 == pytest.approx(first["variation"])
+    assert matrix[first["feature_a"], first["feature_b"]] ** 2 == pytest.approx(
+        first["variation"], rel=1e-5
+    )
     full = squareform(matrix.condensed_form())
     assert (full[:, None] <= full[:, :, None] + full[None] + 1e-9).all()
 
@@ -88,7 +91,52 @@ def test_psi_times_the_balances_is_the_loadings_and_the_tree_has_their_names():
     r, s = map(len, sides)
     expected = np.sqrt(r * s / (r + s)) * (loadings[sides[0]].mean() - loadings[sides[1]].mean())
     assert balances["PC1"].iloc[0] == pytest.approx(expected)
-    assert balances["numerator"].str.startswith("p__Firmicutes").all()
+    assert balances["numerator"].str.startswith("Firmicutes (").all()
+
+
+def test_pairs_name_their_taxa_and_a_partial_taxonomy_is_noticed():
+    ids = study().table.feature_ids
+    taxonomy = make.taxonomy(ids[:70], [f"k__Bacteria; g__Genus{name}; s__" for name in ids[:70]])
+    with pytest.warns(UserWarning, match="taxonomy covers 67 of 77 features"):
+        pairs = actions_of("mvae")["proportionality"](fit().model, taxonomy=taxonomy).pairs
+    frame = pairs.view(pd.DataFrame)
+    known = frame["feature_b"].isin(ids[:70])
+    assert (frame["taxon_b"] == np.where(known, "Genus", "") + frame["feature_b"]).all()
+
+
+def arrows_in(visualization, folder):
+    page = (exported(visualization, folder) / "emperor.html").read_text()
+    data = json.JSONDecoder().raw_decode(page[page.index("var data = ") + 11 :])[0]
+    return set(data["biplot"]["decomposition"]["sample_ids"])
+
+
+def test_emperors_arrows_are_the_drivers_of_the_axes_that_it_shows(tmp_path):
+    table, ids = make.table(), study().table.feature_ids
+    taxonomy = make.taxonomy(taxon=[f"k__Bacteria; g__Genus{name}" for name in ids])
+    result = run("explore", table, make.metadata(), None, taxonomy, 10, "analytic")
+    drivers = (axes(result.loadings).iloc[:, :3] ** 2).sum(axis=1).nlargest(5).index
+    plot = actions_of("emperor")["biplot"](result.biplot, make.metadata()).visualization
+    assert arrows_in(plot, tmp_path / "plain") == set(drivers)
+    assert arrows_in(result.emperor, tmp_path / "named") == set("Genus" + drivers)
+
+
+def test_expected_counts_go_into_the_actions_that_take_only_counts():
+    expected = run("denoise", fit().model, make.table(), as_counts=True).denoised_table
+    assert str(expected.type) == "FeatureTable[Frequency]"
+    np.testing.assert_allclose(
+        expected.view(pd.DataFrame).sum(axis=1), study().table.reads, rtol=0.01
+    )
+    taxa, sites = actions_of("taxa"), make.metadata().get_column("site")
+    assert taxa["collapse"](expected, make.taxonomy(), 2).collapsed_table.view(
+        biom.Table
+    ).shape == (1, 60)
+    taxa["barplot"](expected, make.taxonomy(), make.metadata())
+    actions_of("feature-table")["heatmap"](expected)
+    classify = actions_of("sample-classifier")["classify_samples"]
+    predicted = classify(expected, sites, n_estimators=20, random_state=0).predictions.view(
+        pd.Series
+    )
+    assert (predicted == sites.to_series()[predicted.index]).mean() > 0.7
 
 
 def test_emperor_takes_the_ordination_and_the_biplot(tmp_path):

@@ -1,5 +1,6 @@
 """Score fitted models on a table that they have not seen."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +14,18 @@ from q2_mvae.core.engine.compute import Compute, to_array
 from q2_mvae.core.model import Model
 from q2_mvae.core.projection import Projection
 
+from .denoising import log_rates
 from .metrics import jensen_shannon, nll_per_read, total_variation
 from .observed import observed_variation
+from .rates import Rates
 from .recovery import correlation
 
 NLL = "NLL per read"
 _SCORES = (NLL, "Jensen-Shannon divergence", "total variation")
+PSEUDOCOUNT = 0.5  # Jeffreys' prior
+TRAINING_MEAN = "baseline: the training samples' mean"
+OWN_READS = f"baseline: the sample's other reads, plus {PSEUDOCOUNT}"
+_LEAST_MEAN_SHARE = 1e-9  # for a feature that was kept with no reads
 TOP_FEATURES = 300  # as in the VAE paper
 LEAST_SHARED_SAMPLES = 20  # a variance from fewer is mostly noise
 
@@ -38,21 +45,43 @@ def split_reads(table: Table, generator: np.random.Generator) -> tuple[Table, Ta
 
 
 def prediction_scores(
-    placed: Projection, held_out: Table, compute: Compute
+    placed: Projection, held_out: Table, compute: Compute, residuals: bool = False
 ) -> dict[str, np.ndarray]:
-    """How well each sample's low-rank fit predicts `held_out`, over that table's features."""
-    target = held_out.take(index_of(placed.table.sample_ids, held_out.sample_ids))
-    columns = compute.tensor(index_of(target.feature_ids, placed.model.feature_ids), torch.int64)
-    decoder = placed.decoder(compute)
+    """How well each sample's fit, as `denoise` gives it, predicts `held_out` over its features.
 
+    The two tables hold the same samples, in the same order.
+    """
+    rates, known = Rates(placed, compute), placed.model.feature_ids
+    columns = compute.tensor(index_of(held_out.feature_ids, known), torch.int64)
+    return _scores(
+        rates.blocks, lambda block: log_rates(rates, block, residuals)[:, columns], held_out
+    )
+
+
+def baseline_scores(
+    seen: Table, held_out: Table, model: Model, compute: Compute
+) -> dict[str, dict[str, np.ndarray]]:
+    """The same for what a user could predict with no model."""
+    blocks = Blocks(with_features(seen, held_out.feature_ids).counts, compute)
+    shares = model.familiar.mean_shares[index_of(held_out.feature_ids, model.feature_ids)]
+    log_mean = compute.tensor(shares.clip(min=_LEAST_MEAN_SHARE)).log()
+    return {
+        TRAINING_MEAN: _scores(blocks, lambda block: log_mean.expand(block.height, -1), held_out),
+        OWN_READS: _scores(blocks, lambda block: (block.dense() + PSEUDOCOUNT).log(), held_out),
+    }
+
+
+def _scores(
+    blocks: Blocks, log_parts: Callable[[Block], Tensor], held_out: Table
+) -> dict[str, np.ndarray]:
     def score(block: Block) -> Tensor:
-        observed, log_fitted = block.dense(), decoder(block.rows)[:, columns].log_softmax(1)
+        observed = blocks.compute.tensor(held_out.counts[block.rows].toarray())
+        log_fitted = log_parts(block).log_softmax(1)
         fitted = log_fitted.exp()
         scores = jensen_shannon(observed, fitted), total_variation(observed, fitted)
         return torch.stack([nll_per_read(observed, log_fitted), *scores], 1)
 
-    scores = to_array(Blocks(target.counts, compute).join(score))[target.reads > 0]
-    return dict(zip(_SCORES, scores.T, strict=True))
+    return dict(zip(_SCORES, to_array(blocks.join(score)).T, strict=True))
 
 
 class ObservedPairs(NamedTuple):

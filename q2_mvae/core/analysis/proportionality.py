@@ -1,24 +1,35 @@
-"""Which features move together.
+"""Which features move together: those with a small Var(log a/b), Lovell's variation.
 
-Lovell's Var(log xᵢ/xⱼ) is ‖vᵢ - vⱼ‖² + 2σ² under the model. The prior pulls the loadings of all
-rare features to zero, which would make them look proportional, so `variation` is the first term's
-posterior expectation: it adds both features' posterior variances.
+Each feature is a point and a doubt, and the variation of a pair is their squared distance plus both
+doubts. Without those, rare features would all sit at the prior's centre, and look proportional.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.spatial.distance import pdist, squareform
 from torch import Tensor
 from torch.nn.functional import pad
 
-from q2_mvae.core.engine.compute import Compute
+from q2_mvae.core.data.table import Table
+from q2_mvae.core.engine.blocks import Block
+from q2_mvae.core.engine.compute import Compute, to_array
 from q2_mvae.core.model import Model
+from q2_mvae.core.projection import project
+
+from .rates import Rates
 
 _BLOCK_ENTRIES = 2**22  # 16 MB of scores for each thread
+_MAX_POINT_ENTRIES = 2**27  # 512 MB
 _CHUNK = 64  # a minimum over this many costs far less than ranking them
-_SPARE_CANDIDATES = 4  # float32 finds candidates, and float64 ranks them
+_SPARE_CANDIDATES = 4  # products find candidates, and differences, which round less, rank them
+
+
+class Variation(NamedTuple):
+    points: Tensor  # features x anything, centred over the features
+    doubts: Tensor
+    vagueness: np.ndarray  # the lower, the better a feature is determined
 
 
 class Pairs(NamedTuple):
@@ -30,50 +41,114 @@ class Pairs(NamedTuple):
     phi: np.ndarray
 
 
-def uncertainty(model: Model) -> np.ndarray:
-    return np.asarray(model.parameters.loading_variances.sum(1))
+def expected_variation(model: Model, compute: Compute) -> Variation:
+    """In samples like the model's: from the loadings, their variances, and each feature's σ²."""
+    parameters = model.parameters
+    vagueness = parameters.loading_variances.sum(1)
+    doubts = compute.tensor(vagueness + parameters.noise)
+    return Variation(compute.tensor(parameters.loadings), doubts, vagueness)
 
 
-def best_determined(model: Model, count: int) -> np.ndarray:
-    return np.sort(np.argsort(uncertainty(model), kind="stable")[:count])
+def variation_in(table: Table, model: Model, compute: Compute) -> Variation:
+    """In these samples: a point holds a feature's posterior mean log rate in each.
 
+    If that is too much to hold, several samples share a column, each with a random sign. Squared
+    distances stay unbiased, and err by under √(2/columns) of themselves.
+    """
+    rates = Rates(project(_without_covariates(model), table, compute), compute)
+    n, d = rates.blocks.height, rates.blocks.width
+    width = min(n, _MAX_POINT_ENTRIES // d)
+    from_loadings = compute.tensor(model.parameters.loading_variances.sum(1))
+    signs = compute.tensor(np.random.default_rng(0).choice([-1, 1], n))
 
-def distance_matrix(model: Model, features: np.ndarray) -> np.ndarray:
-    """The square root of `variation`, which is a metric."""
-    doubt = uncertainty(model)[features]
-    variation = squareform(pdist(model.parameters.loadings[features], "sqeuclidean"))
-    variation += doubt[:, None] + doubt
-    np.fill_diagonal(variation, 0)
-    return np.sqrt(variation)
-
-
-def nearest_pairs(model: Model, n_neighbors: int, compute: Compute) -> Pairs:
-    """Each feature's nearest partners in turn, the nearest first."""
-    loadings, doubt = model.parameters.loadings, uncertainty(model)
-    d = len(doubt)
-    n_neighbors = min(n_neighbors, d - 1)
-    n_candidates = min(n_neighbors + _SPARE_CANDIDATES, d - 1)
-    exact, exact_doubt = (compute.tensor(part, torch.float64) for part in (loadings, doubt))
-    padding = -d % _CHUNK
-    rough = pad(exact.float(), (0, 0, 0, padding))
-    own_terms = pad((exact.square().sum(1) + exact_doubt).float(), (0, padding), value=torch.inf)
-    height = max(_BLOCK_ENTRIES // max(d, n_candidates * loadings.shape[1]), 1)
-    second, squared = np.empty((d, n_neighbors), np.int64), np.empty((d, n_neighbors))
-
-    def find_partners(start: int) -> None:
-        rows = slice(start, min(start + height, d))
-        scores = compute.scratch("scores", rows.stop - start, d + padding)
-        torch.addmm(own_terms, rough[rows], rough.T, alpha=-2, out=scores)
-        scores.diagonal(start).fill_(torch.inf)
-        candidates = _smallest(scores, n_candidates)
-        distances = (exact[candidates] - exact[rows, None]).square().sum(2)
-        best = (distances + exact_doubt[candidates]).sort(stable=True).indices[:, :n_neighbors]
-        second[rows], squared[rows] = (
-            part.gather(1, best).cpu().numpy() for part in (candidates, distances)
+    def posterior(block: Block) -> tuple[slice, Tensor, Tensor]:
+        found = rates.posterior(block)
+        logs = found.log_mean
+        return (
+            block.rows,
+            logs.sub_(logs.mean(1, keepdim=True)),
+            found.log_variance(from_loadings).sum(0),
         )
 
-    list(compute.map(find_partners, range(0, d, height)))
-    return _describe(model, second.ravel(), squared.ravel())
+    columns = torch.arange(n, device=compute.device) % width
+    points, means, doubts = signs.new_zeros(width, d), signs.new_zeros(d), signs.new_zeros(d)
+    for rows, logs, variances in rates.blocks.each(posterior):
+        means += logs.sum(0) / n
+        doubts += variances / n
+        points.index_add_(0, columns[rows], logs.mul_(signs[rows, None]))
+    points.addr_(signs.new_zeros(width).index_add_(0, columns, signs), means, alpha=-1)
+    return Variation(points.div_(max(n - 1, 1) ** 0.5).T.contiguous(), doubts, to_array(doubts))
+
+
+def _without_covariates(model: Model) -> Model:
+    """With no metadata at hand, what the covariates do counts as each feature's own variation."""
+    parameters = model.parameters
+    if not model.covariates:
+        return model
+    plain = replace(
+        parameters,
+        effects=parameters.effects[:, :0],
+        variances=parameters.variances[:, : 1 + parameters.rank],
+        noise=parameters.noise + len(model.covariates) * (parameters.effects**2).mean(1),
+    )
+    return replace(model, covariates=[], parameters=plain)
+
+
+def best_determined(variation: Variation, count: int) -> np.ndarray:
+    return np.sort(np.argsort(variation.vagueness, kind="stable")[:count])
+
+
+def distance_matrix(variation: Variation, features: np.ndarray, compute: Compute) -> np.ndarray:
+    """The square root of the variation, which is a metric."""
+    chosen = compute.tensor(features, torch.int64)
+    points, doubts = variation.points[chosen].double(), variation.doubts[chosen].double()
+    own_terms = points.square().sum(1) + doubts
+    squares = torch.addmm(own_terms[:, None] + own_terms, points, points.T, alpha=-2)
+    upper = squares.clamp_(min=0).sqrt_().triu_(1)
+    return (upper + upper.T).cpu().numpy()
+
+
+def mutual_pairs(variation: Variation, model: Model, n_neighbors: int, compute: Compute) -> Pairs:
+    """Each pair of features that are among each other's nearest, once, and the closest first."""
+    partners, variations = _nearest(variation, min(n_neighbors, len(variation.doubts) - 1), compute)
+    d, second = len(partners), partners.ravel()
+    first = np.repeat(np.arange(d), partners.shape[1])
+    mutual = np.flatnonzero((first < second) & np.isin(second * d + first, first * d + second))
+    mutual = mutual[np.argsort(variations.ravel()[mutual], kind="stable")]
+    first, second, found = first[mutual], second[mutual], variations.ravel()[mutual]
+    clr_variance = to_array(variation.points.square().sum(1) + variation.doubts) + 1e-300
+    loadings = model.parameters.loadings
+    return Pairs(
+        first=first,
+        second=second,
+        variation=found,
+        distance=np.linalg.norm(loadings[first] - loadings[second], axis=1),
+        rho=1 - found / (clr_variance[first] + clr_variance[second]),
+        phi=found / clr_variance[first],
+    )
+
+
+def _nearest(variation: Variation, count: int, compute: Compute) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's nearest partners, and its variation with each."""
+    points, doubts, d = variation.points, variation.doubts, len(variation.doubts)
+    n_candidates = min(count + _SPARE_CANDIDATES, d - 1)
+    padding, height = -d % _CHUNK, max(_BLOCK_ENTRIES // d, 1)
+    padded = pad(points, (0, 0, 0, padding))
+    own_terms = pad(points.square().sum(1) + doubts, (0, padding), value=torch.inf)
+
+    def find_partners(start: int) -> tuple[np.ndarray, np.ndarray]:
+        rows = slice(start, min(start + height, d))
+        scores = compute.scratch("scores", rows.stop - start, d + padding)
+        torch.addmm(own_terms, points[rows], padded.T, alpha=-2, out=scores)
+        scores.diagonal(start).fill_(torch.inf)
+        candidates = _smallest(scores, n_candidates)
+        squares = [(points[others] - points[rows]).square_().sum(1) for others in candidates.T]
+        found = torch.stack(squares, 1).double() + doubts[candidates] + doubts[rows, None]
+        found, order = (part[:, :count] for part in found.sort(stable=True))
+        return candidates.gather(1, order).cpu().numpy(), to_array(found)
+
+    partners, variations = zip(*compute.map(find_partners, range(0, d, height)), strict=True)
+    return np.concatenate(partners), np.concatenate(variations)
 
 
 def _smallest(scores: Tensor, count: int) -> Tensor:
@@ -86,12 +161,3 @@ def _smallest(scores: Tensor, count: int) -> Tensor:
         .sort()
         .values
     )
-
-
-def _describe(model: Model, second: np.ndarray, squared: np.ndarray) -> Pairs:
-    loadings, doubt = model.parameters.loadings, uncertainty(model)
-    first = np.repeat(np.arange(len(doubt)), len(second) // len(doubt))
-    variation = squared + doubt[first] + doubt[second]
-    clr_variance = (loadings**2).sum(1) + doubt + 1e-300
-    rho = 1 - variation / (clr_variance[first] + clr_variance[second])
-    return Pairs(first, second, variation, np.sqrt(squared), rho, variation / clr_variance[first])

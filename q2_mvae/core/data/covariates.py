@@ -1,7 +1,7 @@
 """Metadata columns as known terms of the linear predictor."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -83,6 +83,22 @@ def design_matrix(
             )
         columns.append(np.array(values, object)[:, None] == np.array(covariate.levels, object))
     return np.hstack(columns).astype(np.float32)
+
+
+def removable_part(coding: list[Covariate], design: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """How far the named covariates' terms are from those of an average sample; zero for others."""
+    known = [covariate.name for covariate in coding]
+    if unknown := [name for name in names if name not in known]:
+        has = f"It has only {some(known)}." if known else "It has none."
+        raise ValueError(
+            f"The model has no covariate {some(unknown)} to remove. {has} Fit a model with that "
+            "column among its covariates."
+        )
+    widths = [covariate.width for covariate in coding]
+    average = [0 if covariate.levels is None else 1 / covariate.width for covariate in coding]
+    return (design - np.repeat(average, widths)) * np.repeat(
+        [name in names for name in known], widths
+    )
 
 
 def _within_limit(coding: list[Covariate]) -> list[Covariate]:

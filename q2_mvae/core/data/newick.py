@@ -10,7 +10,7 @@ from pathlib import Path
 
 _QUOTED = r"'[^']*(?:''[^']*)*'"
 _COMMENT_OR_QUOTED = re.compile(rf"((?<=[(),])\s*{_QUOTED})|\[[^\]]*\]")
-_NODE = re.compile(rf"([(),;])\s*(?:({_QUOTED})\s*|([^(),;:]*))(?::([^(),;]*))?")
+_NODE = re.compile(rf"([(),;])\s*(?:({_QUOTED})\s*(?=[(),;:])|([^(),;:]*))(?::([^(),;]*))?")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The binary tree over a model's features, and the ILR basis that it defines."""
 
 import math
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import accumulate
@@ -97,15 +98,15 @@ def balanced_tree(n_features: int) -> BalanceTree:
 
 
 def _match_tips(table: Table, phylogeny: Phylogeny) -> list[int | None]:
-    """Each feature's node: by exact name, or by underscore for space if that is unambiguous."""
+    """Each feature's node: by exact name, or loosely if that is unambiguous."""
     features = set(table.feature_ids)
     exact, loose = defaultdict(list), defaultdict(list)
     for node, name in phylogeny.tips.items():
         if name in features:
             exact[name].append(node)
         else:
-            loose[name.replace(" ", "_")].append(node)
-    unmatched = {name: name.replace(" ", "_") for name in features if name not in exact}
+            loose[_loosely(name)].append(node)
+    unmatched = {name: _loosely(name) for name in features if name not in exact}
     claims = Counter(unmatched.values())
     for name, key in unmatched.items():
         if claims[key] == 1 and len({phylogeny.tips[node] for node in loose[key]}) == 1:
@@ -124,6 +125,11 @@ def _match_tips(table: Table, phylogeny: Phylogeny) -> list[int | None]:
             seems_transposed=not set(table.sample_ids).isdisjoint(phylogeny.tips.values()),
         )
     return [exact[name][0] if name in exact else None for name in table.feature_ids]
+
+
+def _loosely(name: str) -> str:
+    """In a name with no quotes, writers turn spaces to underscores, and scikit-bio doubles '."""
+    return re.sub("'+", "'", name.replace(" ", "_"))
 
 
 def _resolve(phylogeny: Phylogeny, tips: list[int | None]) -> BalanceTree:

@@ -57,7 +57,11 @@ def carry_over(model: Model, feature_ids: np.ndarray, coding: list[Covariate]) -
         parameters,
         known,
         prevalence=widen(record.prevalence),
-        familiar=replace(model.familiar, mean_roots=widen(model.familiar.mean_roots)),
+        familiar=replace(
+            model.familiar,
+            mean_shares=widen(model.familiar.mean_shares),
+            mean_roots=widen(model.familiar.mean_roots),
+        ),
         n_samples=len(record.sample_hashes),
         real_axes=record.real_axes or 0,
     )

@@ -34,20 +34,38 @@ def predict_reads(contest: Contest) -> Part:
             "No sample has enough reads in the models' features to be split in two and scored. "
             "Give a table of deeper samples."
         )
-    seen, held_out = (half.take(np.flatnonzero(scored)) for half in (seen, held_out))
-    scores = {
-        name: evaluation.prediction_scores(contest.project(model, seen), held_out, contest.compute)
-        for name, model in contest.named.items()
-    }
+    in_order = np.flatnonzero(scored)[np.argsort(table.sample_ids[scored], kind="stable")]
+    seen, held_out = seen.take(in_order), held_out.take(in_order)
+    scores, compute = {}, contest.compute
+    for name, model in contest.named.items():
+        placed = contest.project(model, seen)
+        residuals = can_split and model.method.models_reads
+        scores[name] = evaluation.prediction_scores(placed, held_out, compute, residuals)
+        if residuals:
+            scores[f"{name}, axes alone"] = evaluation.prediction_scores(placed, held_out, compute)
+    baselines = evaluation.baseline_scores(seen, held_out, contest.models[0], compute)
+    if not can_split:
+        del baselines[evaluation.OWN_READS]
+    scores |= baselines
 
     findings = []
-    if can_split and len(scores) > 1 and scored.sum() > 1 and not contest.trained_on:
-        findings.append(_lead({name: row[evaluation.NLL] for name, row in scores.items()}))
+    if can_split and scored.sum() > 1 and not contest.trained_on:
+        losses = {name: row[evaluation.NLL] for name, row in scores.items()}
+        if len(contest.models) > 1:
+            findings.append(_lead({name: losses[name] for name in contest.named}))
+        findings += [
+            Finding(f"Model {name} predicts the reads worse than the training mean does.", "", True)
+            for name in contest.named
+            if losses[name].mean() > losses[evaluation.TRAINING_MEAN].mean()
+        ]
     reason = "Too little of each is in the features that every model knows."
     findings += left_out("Prediction", table.sample_ids[~scored], reason)
     text = f"Lower is better. {method} These measures reward fitting the most abundant features."
-    if any(model.method.has_posterior for model in contest.models):
-        text += " The marginal objective weighs rare ones too, which can cost it here."
+    if can_split and any(model.method.models_reads for model in contest.models):
+        text += (
+            " A VAE's first row is its best prediction, as denoise gives it. The row for its axes "
+            "alone leaves out what each feature does on its own, and can trail even the mean."
+        )
     means = {name: {k: v.mean() for k, v in row.items()} for name, row in scores.items()}
     return Part(score_section("Prediction", text, means, "prediction.tsv"), findings)
 

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from q2_mvae.core.model import Parameters
 
 CODA_RANK = 3  # as many axes as Emperor shows
+# The Bregman loss hardly minds a small part going to -∞, so on sparse tables rare features would
+# lead the axes. This much of the squared loss holds them, and costs dense tables little.
+_TETHER = 0.3
 _MAX_RATIO = 1e15  # its square stays within float32
 
 
@@ -25,6 +28,7 @@ class _CodaMethod(Method):
     loss_is_bound = False
     activation = "elu"
     loss: str  # its name in `losses.LOSSES`
+    tether = 0.0
 
     def prepare(self, counts: sp.csr_matrix) -> sp.csr_matrix:
         """Each sample in units of what replaces its zeros: half its smallest non-zero part.
@@ -55,7 +59,7 @@ class _LinearByNewton(_Linear):
     def fit(self, job: Job) -> Draft:
         from .linear import fit_linear
 
-        return fit_linear(job, self.loss)
+        return fit_linear(job, self.loss, self.tether)
 
     def memory(self, n_samples: int, n_features: int, width: int) -> int:
         hessians = 5 * 8 * n_features * width**2  # five float64 copies, at the peak
@@ -68,15 +72,15 @@ class _Autoencoder(_CodaMethod):
     def fit(self, job: Job) -> Draft:
         from .autoencoder import fit_autoencoder
 
-        return fit_autoencoder(job, self.loss)
+        return fit_autoencoder(job, self.loss, self.tether)
 
 
 class CodaPca(_LinearByNewton):
-    name, loss = "coda-pca", "bregman"
+    name, loss, tether = "coda-pca", "bregman", _TETHER
 
 
 class ScodaPca(_LinearByNewton):
-    name, loss = "scoda-pca", "surrogate"
+    name, loss = "scoda-pca", "surrogate"  # its e⁻ʸ holds the small parts already
 
 
 class ClrPca(_Linear):
@@ -85,7 +89,7 @@ class ClrPca(_Linear):
     def fit(self, job: Job) -> Draft:
         from .linear import fit_by_svd, fit_linear
 
-        return fit_linear(job, self.loss) if job.pretrained else fit_by_svd(job)
+        return fit_linear(job, self.loss, self.tether) if job.pretrained else fit_by_svd(job)
 
 
 class ClrAe(_Autoencoder):
@@ -93,4 +97,4 @@ class ClrAe(_Autoencoder):
 
 
 class CodaAe(_Autoencoder):
-    name, loss = "coda-ae", "bregman"
+    name, loss, tether = "coda-ae", "bregman", _TETHER

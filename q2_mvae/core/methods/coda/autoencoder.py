@@ -18,7 +18,7 @@ from q2_mvae.core.methods.point_estimates import (
     train_network,
 )
 
-from .losses import LOSSES
+from .losses import loss_named
 
 _HIDDEN = 100  # as in the authors' code
 _INPUT_NOISE = 0.1  # the same
@@ -30,8 +30,12 @@ _SCHEDULE = Schedule(tolerance=4e-3)
 _WIDE_INPUT_POWER = 0.75
 
 
-def fit_autoencoder(job: Job, loss_name: str) -> Draft:
-    loss, activation, n_features = LOSSES[loss_name], job.method.activation, job.table.n_features
+def fit_autoencoder(job: Job, loss_name: str, tether: float) -> Draft:
+    loss, activation, n_features = (
+        loss_named(loss_name, tether),
+        job.method.activation,
+        job.table.n_features,
+    )
     centre = job.log_table.feature_means()
     centre -= centre.mean()
 

@@ -1,5 +1,7 @@
 """The linear methods of the CoDA-PCA paper: y = b + V·z, with b and V summing to zero."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -14,7 +16,7 @@ from q2_mvae.core.methods.job import Draft, Job, Placement, Samples
 from q2_mvae.core.methods.point_estimates import clr, point_parameters
 from q2_mvae.core.model import Parameters
 
-from .losses import LOSSES, squared
+from .losses import Loss, loss_named, squared
 
 _EXACT = 1e-11  # the loss errs by the square of the axes' error
 _DAMPING = 1e-6  # the share of a Hessian's diagonal that float32 sums cannot resolve
@@ -39,7 +41,7 @@ def fit_by_svd(job: Job) -> Draft:
 def place_linear(parameters: Parameters, samples: Samples, loss_name: str) -> Placement:
     """Solve for each sample's z, which is a convex problem."""
     tensor = samples.table.compute.tensor
-    solver = SampleSolver(loss_name, tensor(parameters.coefficients))
+    solver = SampleSolver(loss_named(loss_name, parameters.tether), tensor(parameters.coefficients))
 
     def step(blocks: Blocks, factors: Tensor, _: Tensor) -> tuple[Tensor, ...]:
         return (blocks.join(lambda block: solver.step(block, factors[block.rows])[0]),)
@@ -53,8 +55,8 @@ def place_linear(parameters: Parameters, samples: Samples, loss_name: str) -> Pl
 class SampleSolver:
     """Newton steps on z, for features whose coefficients (b, V) are fixed."""
 
-    def __init__(self, loss_name: str, coefficients: Tensor) -> None:
-        self.loss, self._quadratic = LOSSES[loss_name], LOSSES[loss_name] is squared
+    def __init__(self, loss: Loss, coefficients: Tensor) -> None:
+        self.loss, self._quadratic = loss, loss is squared
         self._intercept, self._loadings = coefficients[:, 0], coefficients[:, 1:].T.contiguous()
         self._pairs = _pair_products(self._loadings)
 
@@ -74,13 +76,13 @@ class SampleSolver:
         return torch.ones_like(reach) if self._quadratic else reach.log1p() / reach
 
 
-def fit_linear(job: Job, loss_name: str) -> Draft:
+def fit_linear(job: Job, loss_name: str, tether: float) -> Draft:
     """Newton steps on the samples and the features in turn."""
-    table, monitor = job.table, job.monitor
+    table, monitor, objective = job.table, job.monitor, loss_named(loss_name, tether)
     coefficients, factors = _start(job)
-    anchor, anchor_weight = coefficients.double(), _anchor_weight(job, loss_name, coefficients)
+    anchor, anchor_weight = coefficients.double(), _anchor_weight(job, objective, coefficients)
     while not monitor.exhausted and not monitor.is_settled():
-        solver = SampleSolver(loss_name, coefficients)
+        solver = SampleSolver(objective, coefficients)
         factors, loss, gradient, hessian = _step_samples(job, solver, factors)
         pull = anchor_weight * (anchor - coefficients)
         monitor.record(float(loss + (pull * (anchor - coefficients)).sum() / 2) / table.n_samples)
@@ -88,6 +90,7 @@ def fit_linear(job: Job, loss_name: str) -> Draft:
         change = _step_features(job, solver, factors, gradient + pull, inverse)
         coefficients = _centred(coefficients + monitor.damping() * change)
     parameters = point_parameters(job, coefficients[:, 0], coefficients[:, 1:], factors)
+    parameters = replace(parameters, tether=tether)
     return Draft(parameters, to_array(factors), monitor.is_settled(), np.zeros(parameters.rank))
 
 
@@ -148,13 +151,13 @@ def _start(job: Job) -> tuple[Tensor, Tensor]:
     return coefficients, logs.times(inverse) - old[:, 0] @ inverse
 
 
-def _anchor_weight(job: Job, loss_name: str, coefficients: Tensor) -> Tensor:
+def _anchor_weight(job: Job, loss: Loss, coefficients: Tensor) -> Tensor:
     """The curvature that the pretraining samples would add, were they still here."""
     weight = torch.zeros_like(coefficients, dtype=torch.float64)
     if job.pretrained:
         known = job.compute.tensor(job.pretrained.known)
         centre = coefficients[:, :1].T
-        per_sample = LOSSES[loss_name](centre, centre).weight.T
+        per_sample = loss(centre, centre).weight.T
         weight[:, : known.shape[1]] = job.pretrained.n_samples * per_sample * known
     return weight
 

@@ -46,6 +46,18 @@ def surrogate(y: Tensor, c: Tensor) -> LossTerms:
     )
 
 
-LOSSES: dict[str, Callable[[Tensor, Tensor], LossTerms]] = {
-    loss.__name__: loss for loss in (squared, bregman, surrogate)
-}
+Loss = Callable[[Tensor, Tensor], LossTerms]
+LOSSES: dict[str, Loss] = {loss.__name__: loss for loss in (squared, bregman, surrogate)}
+
+
+def loss_named(name: str, tether: float) -> Loss:
+    """The paper's loss, plus tether · mean(x̌) · ‖y - c‖²/2."""
+    plain = LOSSES[name]
+
+    def tethered(y: Tensor, c: Tensor) -> LossTerms:
+        loss, slope, weight = plain(y, c)
+        r, stiffness = y - c, tether * c.exp().mean(1, keepdim=True)
+        pull = r * stiffness
+        return LossTerms(loss + r.mul_(pull).sum(1) / 2, slope.sub_(pull), weight.add_(stiffness))
+
+    return tethered if tether else plain
