@@ -7,7 +7,9 @@ apt_install python3-venv
 prefix=$(mktemp -d)
 trap 'rm -rf "$prefix"' EXIT
 /usr/bin/python3 -m venv "$prefix"
-pip_install "$prefix" --no-compile "$(grep '^torch==' ci/requirements/run.txt)" pytest .
+mkdir "$prefix/source"  # a copy, since pip leaves its build in the source
+cp -r pyproject.toml setup.py README.md q2_mvae "$prefix/source"
+pip_install "$prefix" --no-compile "$(grep '^torch==' ci/requirements/run.txt)" pytest "$prefix/source"
 if can_import "$prefix" qiime2 || can_import "$prefix" rachis; then die "QIIME 2 came with it."; fi
 # Not `python -m pytest`, which would import the checkout in place of the installed package.
 "$prefix/bin/pytest" tests/test_estimators.py

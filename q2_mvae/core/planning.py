@@ -132,10 +132,10 @@ def _independent_terms(covariates: np.ndarray, compute: Compute) -> int:
 def _require_size(n_samples: int, n_features: int, given: Table) -> None:
     if n_samples < 2 or n_features < 2:
         raise ValueError(
-            f"A fit needs 2 samples and 2 features. The table has n_samples={len(given.sample_ids)} "
-            f"and n_features={len(given.feature_ids)}, and the filters leave {n_samples} and "
-            f"{n_features}. Give a larger table, or lower min_sample_reads or "
-            "min_feature_prevalence."
+            "A fit needs 2 samples and 2 features. The table has "
+            f"n_samples={len(given.sample_ids)} and n_features={len(given.feature_ids)}, and the "
+            f"filters leave {n_samples} and {n_features}. Give a larger table, or lower "
+            "min_sample_reads or min_feature_prevalence."
         )
 
 

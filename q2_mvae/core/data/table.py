@@ -12,7 +12,7 @@ from q2_mvae.core.settings import Settings
 from q2_mvae.core.wording import counted, percent, some
 
 MAX_VALUE = 1e12
-_NOT_LOGS = "Give raw counts or proportions, not log-transformed or centred values."
+_NOT_LOGS = "Negative values in data come from logs or centring. Give raw counts or proportions."
 
 # Adds up an array over the workers that share a table. One process needs no adding up.
 Total = Callable[[np.ndarray], np.ndarray]
