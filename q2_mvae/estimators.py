@@ -95,6 +95,10 @@ class _Ordination(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         given = self._with_training_names(read_given(X))
+        columns = index_of(self.model_.feature_ids, given.table.feature_ids, missing="skip")
+        if len(columns) and not given.table.prevalence[columns].any():
+            _warn([f"The samples {some(given.table.sample_ids)} hold no feature of the model."])
+            return np.zeros((len(given.labels), self.n_components_), np.float32)
         with open_compute(self.device, self.n_threads) as compute:
             placed = project(self.model_, given.table, compute, read_metadata(metadata, given))
         _warn(placed.notices())

@@ -140,8 +140,8 @@ register(
     plugin.visualizers,
     visualize.summarize,
     "Report on a fit",
-    "Say whether the fit converged, how many axes are real, whether depth tracks any of them and "
-    "what was left out. Plot the samples, and the features and clades that drive each axis.",
+    "Say how many axes are real, which metadata columns they follow, whether depth does too, and "
+    "which samples need a look. Plot the samples, and the taxa and clades that drive each axis.",
 )
 register(
     plugin.visualizers,

@@ -16,6 +16,7 @@ from .core.wording import some
 class Given(NamedTuple):
     table: Table
     labels: pd.Index  # the user's own names for the rows, which may repeat
+    has_labels: bool
     has_feature_names: bool
 
 
@@ -30,20 +31,25 @@ def read_given(X: Any) -> Given:
     if hasattr(X, "matrix_data"):  # biom need not be installed
         X, labels, names = X.matrix_data.T, pd.Index(X.ids()), X.ids("observation")
     elif isinstance(X, pd.DataFrame):
-        labels, names = X.index, None if isinstance(X.columns, pd.RangeIndex) else X.columns
+        labels = X.index
+        if not X.columns.equals(pd.RangeIndex(X.shape[1])):  # those are an array's, with no names
+            is_shuffled_array = set(X.columns) == set(range(X.shape[1]))
+            names = [f"x{column}" for column in X] if is_shuffled_array else X.columns
         X = _sparse_or_dense(X)
     values = check_array(X, accept_sparse="csr", dtype=np.float64)
     n_samples, n_features = values.shape
-    labels = pd.RangeIndex(n_samples) if labels is None else labels
+    has_labels, labels = labels is not None, pd.RangeIndex(n_samples) if labels is None else labels
     feature_ids = positional_names(n_features) if names is None else [*map(str, names)]
-    return Given(make_table(values, _sample_ids(labels), feature_ids), labels, names is not None)
+    return Given(
+        make_table(values, _sample_ids(labels), feature_ids), labels, has_labels, names is not None
+    )
 
 
 def read_metadata(metadata: pd.DataFrame | None, given: Given) -> Metadata:
     """Rows are matched to the samples by label, or by position if the table has no labels."""
     if metadata is None:
         return {}
-    by_position = isinstance(given.labels, pd.RangeIndex) and len(metadata) == len(given.labels)
+    by_position = not given.has_labels and len(metadata) == len(given.labels)
     if not by_position and not metadata.index.equals(given.labels):
         if metadata.index.has_duplicates:
             repeated = metadata.index[metadata.index.duplicated()]

@@ -59,6 +59,16 @@ def test_an_empty_sample_keeps_its_row_at_the_centre(estimator):
         assert (placed.any(1) == (np.arange(60) != 7)).all()
 
 
+def test_default_labels_are_labels_too():
+    frame = pd.DataFrame(FRAME.to_numpy())
+    sides = pd.DataFrame({"side": np.where(study().factors[:, 0] > 0, "a", "b")})
+    fitted = MultinomialVAE(3, covariates=["side"])
+    expected = fitted.fit_transform(frame, metadata=sides)
+    found = fitted.transform(frame.iloc[:, ::-1], sides.sort_values("side"))
+    np.testing.assert_allclose(found, expected, atol=0.02)
+    assert not fitted.transform(0 * frame[:1], sides).any()
+
+
 def test_it_says_what_it_found_and_how_the_fit_ended():
     with warnings.catch_warnings():
         warnings.simplefilter("error", ConvergenceWarning)

@@ -13,10 +13,11 @@ from q2_mvae.core.model import Model
 from q2_mvae.core.settings import ALL_CORES, AUTO, N_NEIGHBORS, Settings
 from q2_mvae.core.wording import counted, some
 
-from .inputs import read_lineages, read_table
+from .inputs import read_lineages, read_table, require_column
 from .outputs import PLOTTED_AXES
 from .running import tell
 
+_NOT_FOR_THE_FIT = ("ctx", "taxonomy", "subject")
 _ARROWS = 5  # as many as Emperor draws by default
 
 
@@ -36,8 +37,10 @@ def explore(
     random_seed: int = Settings.random_seed,
     device: str = AUTO,
     n_threads: int = ALL_CORES,
+    subject: str | None = None,
 ) -> tuple:
-    for_fit = {name: value for name, value in locals().items() if name not in ("ctx", "taxonomy")}
+    for_fit = {name: value for name, value in locals().items() if name not in _NOT_FOR_THE_FIT}
+    require_column(subject, metadata)
     emperor_biplot = ctx.get_action("emperor", "biplot")
     taxa = None if taxonomy is None else taxonomy.view(pd.DataFrame)
     if taxa is not None:  # fail before the fit, not after it
@@ -53,7 +56,9 @@ def explore(
         device=device,
         n_threads=n_threads,
     )
-    (summary,) = ctx.get_action("mvae", "summarize")(model, coordinates, taxonomy, metadata)
+    (summary,) = ctx.get_action("mvae", "summarize")(
+        model, coordinates, taxonomy, pairs=pairs, metadata=metadata, subject=subject
+    )
 
     absent = coordinates.view(pd.DataFrame).index.difference(metadata.ids)
     if len(absent):

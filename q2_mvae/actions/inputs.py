@@ -56,6 +56,12 @@ def read_metadata(metadata: qiime2.Metadata | None) -> Metadata:
     return {} if metadata is None else metadata.to_dataframe().to_dict()
 
 
+def require_column(name: str | None, metadata: qiime2.Metadata | None) -> None:
+    if name is not None and (metadata is None or name not in metadata.columns):
+        found = "Give the metadata." if metadata is None else f"It has {some(metadata.columns)}."
+        raise ValueError(f"The metadata has no column {name!r}. {found}")
+
+
 def read_lineages(taxonomy: pd.DataFrame | None, feature_ids: np.ndarray) -> list[str] | None:
     """Each feature's lineage, or an empty string. Without a taxonomy, the IDs may be lineages."""
     if taxonomy is None:

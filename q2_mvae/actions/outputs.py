@@ -55,7 +55,7 @@ def balances_frame(model: Model, lineages: list[str] | None) -> pd.DataFrame:
     return frame
 
 
-def placement(projection: "Projection") -> Placed:
+def placement(projection: "Projection", projected: bool = False) -> Placed:
     """The coordinates, the ordination and the biplot."""
     model, index = projection.model, pd.Index(projection.table.sample_ids, name="sample-id")
     coordinates = _by_axis(model, projection.coordinates, projection.coordinate_sds, index).assign(
@@ -65,7 +65,10 @@ def placement(projection: "Projection") -> Placed:
     )
     table = MVAECoordinatesFormat()
     write_table(coordinates, Path(str(table)))
-    append_account(Account(projection.left_out, projection.depth), Path(str(table)))
+    account = Account(
+        model.fingerprint, projected, projection.depth, projection.left_out, projection.doubts()
+    )
+    append_account(account, Path(str(table)))
 
     def padded(values: np.ndarray) -> np.ndarray:
         missing = max(_LEAST_EMPEROR_AXES - values.shape[-1], 0)

@@ -34,7 +34,7 @@ def project(
         counts, columns = read_table(table, metadata), read_metadata(metadata)
         placed = projection.project(model, counts, compute, columns, refine)
     tell(placed.notices())
-    return placement(placed)
+    return placement(placed, projected=True)
 
 
 def denoise(
@@ -93,9 +93,9 @@ def proportionality(
             variation = core.expected_variation(model, compute)
         else:
             variation = core.variation_in(counts := read_table(table), model, compute)
-        pairs = core.mutual_pairs(variation, model, n_neighbors, compute)
+        pairs = core.mutual_pairs(variation, n_neighbors, compute)
         best = core.best_determined(variation, max_features)
-        distances = core.distance_matrix(variation, best, compute)
+        distances = core.distance_matrix(variation.among(best, compute))
     tell(taxonomy_notices(taxonomy, ids))
 
     columns = {"feature_a": ids[pairs.first], "feature_b": ids[pairs.second]}

@@ -11,7 +11,7 @@ from q2_mvae.core.settings import ALL_CORES, AUTO, Settings
 from q2_mvae.core.wording import some
 from q2_mvae.types.formats import MVAECoordinatesFormat
 
-from .inputs import read_lineages, read_metadata, read_table, taxonomy_notices
+from .inputs import read_lineages, read_metadata, read_table, require_column, taxonomy_notices
 from .outputs import balances_frame, loadings_frame
 from .running import running, tell
 
@@ -22,27 +22,45 @@ def summarize(
     coordinates: MVAECoordinatesFormat,
     taxonomy: pd.DataFrame | None = None,
     metadata: qiime2.Metadata | None = None,
+    pairs: pd.DataFrame | None = None,
+    subject: str | None = None,
 ) -> None:
-    from q2_mvae.report.summary import write_summary
+    from q2_mvae.report.summary.assemble import write_summary
+    from q2_mvae.report.summary.study import Study
 
     placed, account = coordinates.load().to_dataframe(), coordinates.account()
-    if (axes := axis_columns(placed)) != model.axis_names:
+    if axis_columns(placed) != model.axis_names or account.fingerprint not in (
+        None,
+        model.fingerprint,
+    ):
         raise ValueError(
-            f"The coordinates have {len(axes)} axes and the model has {model.parameters.rank}. "
-            "Give coordinates that came from this model."
+            "The coordinates are from another model. Give those that came from this model's fit, "
+            "or place the samples on it with `qiime mvae project`."
         )
     if metadata is not None and placed.index.intersection(metadata.ids).empty:
         raise ValueError(
             f"The metadata has none of the samples {some(placed.index)}. "
             "Give the metadata of this study."
         )
-    lineages, loadings = read_lineages(taxonomy, model.feature_ids), loadings_frame(model)
-    if lineages:
-        loadings["taxon"] = lineages
-    columns = None if metadata is None else metadata.to_dataframe()
-    nodes = balances_frame(model, lineages)
+    if pairs is not None and not pairs[["feature_a", "feature_b"]].isin(model.feature_ids).all(
+        axis=None
+    ):
+        raise ValueError("The pairs are of other features. Give this model's pairs, or none.")
+    require_column(subject, metadata)
+    lineages = read_lineages(taxonomy, model.feature_ids)
     tell(notices := taxonomy_notices(taxonomy, model.feature_ids))
-    write_summary(Path(output_dir), model, placed, account, loadings, nodes, columns, notices)
+    study = Study(
+        model=model,
+        coordinates=placed,
+        account=account,
+        loadings=loadings_frame(model),
+        balances=balances_frame(model, lineages) if model.record.has_phylogeny else None,
+        lineages=lineages,
+        metadata=None if metadata is None else metadata.to_dataframe(),
+        subject=subject,
+        pairs=pairs,
+    )
+    write_summary(Path(output_dir), study, notices)
 
 
 def evaluate(

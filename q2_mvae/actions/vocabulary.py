@@ -87,6 +87,10 @@ INPUTS = {
     "models": Term(List[MVAEModel], "The models to compare."),
     "true_model": Term(MVAEModel, "The truth behind a table from `simulate`."),
     "coordinates": Term(SampleData[MVAECoordinates], "Coordinates from a fit or from `project`."),
+    "pairs": Term(
+        MVAEProportionality,
+        "Pairs from `proportionality`. Without them, the model's own are shown.",
+    ),
     "taxonomy": Term(FeatureData[Taxonomy], "Taxa by which to name features and clades."),
 }
 
@@ -116,6 +120,11 @@ PARAMETERS = {
     ),
     "n_neighbors": Term(
         _at_least(1), "A pair is listed if each feature is among this many nearest of the other."
+    ),
+    "subject": Term(
+        Str,
+        "A metadata column that says which samples come from one person, animal or site, so that "
+        "they are not counted as independent.",
     ),
     "label": Term(Str, "A metadata column to predict from each model's coordinates."),
     "host": Term(

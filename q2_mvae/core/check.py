@@ -64,7 +64,7 @@ def uses(fitted: Projection, inputs: Inputs, compute: Compute) -> list[np.ndarra
     model = fitted.model
     placed = project(model, inputs.table, compute, inputs.metadata)
     shares = denoise(placed, compute, residuals=model.method.models_reads)
-    pairs = mutual_pairs(variation_in(inputs.table, model, compute), model, 3, compute)
+    pairs = mutual_pairs(variation_in(inputs.table, model, compute), 3, compute)
     return [placed.coordinates, np.log(shares), pairs.variation[:_CLOSEST_PAIRS]]
 
 

@@ -60,7 +60,7 @@ def finish(plan: Plan, draft: Draft) -> Projection:
         left_out=[group for group in plan.left_out if group.noun == "feature"],
         sample_hashes=plan.sample_hashes,
         prevalence=job.prevalence,
-        depth=plan.depth,
+        depth=plan.verdict,
         priors=draft.priors,
     )
     model = Model(

@@ -161,6 +161,13 @@ class Model:
         return sorted({*self.feature_ids, *(name for group in groups for name in group.ids)})
 
     @property
+    def fingerprint(self) -> str:
+        """The same for two models only if they have the same axes."""
+        numbers = np.concatenate([self.parameters.loadings.ravel(), self.centre])
+        digest = hashlib.sha256(numbers.astype("<f8").tobytes()).hexdigest()
+        return f"sha256:{digest[:16]}"  # with a prefix, so that no spreadsheet reads it as a number
+
+    @property
     def axis_names(self) -> list[str]:
         return [f"PC{axis + 1}" for axis in range(self.parameters.rank)]
 

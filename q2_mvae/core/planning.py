@@ -41,7 +41,8 @@ class Plan:
     job: Job
     table: Table  # as filtered
     known_share: np.ndarray  # of each sample's reads, in the features that were kept
-    depth: Depth
+    verdict: Depth  # on the table as a whole
+    depth: Depth  # which differs if a few samples were scaled
     coding: list[Covariate]
     tree: BalanceTree
     has_phylogeny: bool
@@ -58,9 +59,10 @@ def plan_fit(
 ) -> Plan:
     given, old, metadata = inputs.table, inputs.pretrained, inputs.metadata or {}
     require_abundances(given, compute.total_array)
-    depth = depth_of(given, compute.total_array)
-    given = as_counts(given, depth) if settings.method.models_reads else given
-    filters = settings if depth is Depth.READS else replace(settings, min_sample_reads=0)
+    verdict = depth_of(given, compute.total_array)
+    counts, depth = as_counts(given, verdict)
+    given = counts if settings.method.models_reads else given
+    filters = settings if verdict is Depth.READS else replace(settings, min_sample_reads=0)
     table, left_out = select(given, filters, old.feature_ids if old else (), compute.total_array)
     all_ids = np.array(compute.gather([*table.sample_ids]), object)
     _require_size(len(all_ids), len(table.feature_ids), given)
@@ -102,6 +104,7 @@ def plan_fit(
         job=job,
         table=table,
         known_share=np.minimum(table.reads / given_reads, 1),
+        verdict=verdict,
         depth=depth,
         coding=coding,
         tree=tree,

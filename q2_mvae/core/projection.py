@@ -7,7 +7,7 @@ import numpy as np
 
 from .data.covariates import Metadata, design_matrix
 from .data.refusals import require_abundances
-from .data.scaling import NOTICES, Depth, as_counts, depth_for_model
+from .data.scaling import NOTICES, Depth, as_counts
 from .data.table import LeftOut, Table, align
 from .engine.blocks import BlockedTable
 from .engine.compute import Compute
@@ -51,7 +51,9 @@ class Projection:
     @property
     def as_reads(self) -> Table:
         """The table in reads, though the method may have had no need of them."""
-        return self.table if self.model.method.models_reads else as_counts(self.table, self.depth)
+        return (
+            self.table if self.model.method.models_reads else as_counts(self.table, self.depth)[0]
+        )
 
     def decoder(self, compute: Compute) -> Decoder:
         factors, covariates = map(compute.tensor, (self.placement.factors, self.covariates))
@@ -63,6 +65,11 @@ class Projection:
         notices = [str(group) for group in self.left_out]
         if self.model.method.models_reads and self.depth in NOTICES:
             notices.append(NOTICES[self.depth])
+        return notices + self.doubts()
+
+    def doubts(self) -> list[str]:
+        """Reasons that their places may be off."""
+        notices = []
         if self.lacking:
             notices.append(
                 f"The table has no reads of {counted(len(self.lacking), 'feature')} that nearly "
@@ -86,8 +93,8 @@ def project(
 ) -> Projection:
     method, parameters = model.method, model.parameters
     require_abundances(table)
-    depth = depth_for_model(table, model.record.depth, len(model.feature_ids))
-    table = as_counts(table, depth) if method.models_reads else table
+    counts, depth = as_counts(table, model.record.depth)
+    table = counts if method.models_reads else table
     table, known_share, left_out = align(table, model.feature_ids)
     covariates = design_matrix(model.covariates, metadata or {}, table.sample_ids)
     blocked = BlockedTable(method.prepare(table.counts), compute, parameters.rank)

@@ -24,6 +24,17 @@ def classify(
     rounds: int = ROUNDS,
 ) -> dict[str, float]:
     """Accuracy, and macro-averaged F1 and one-against-the-rest AUC, over the held-out votes."""
+    return classify_each(points, labels, hosts, neighbours, rounds)[0]
+
+
+def classify_each(
+    points: Any,
+    labels: np.ndarray,
+    hosts: np.ndarray | None = None,
+    neighbours: int = NEIGHBOURS,
+    rounds: int = ROUNDS,
+) -> tuple[dict[str, float], np.ndarray]:
+    """The same, and how often each sample was classed rightly."""
     classes, codes = np.unique(labels, return_inverse=True)
     one_hot = np.eye(len(classes))[codes]
     votes = _votes(points, one_hot, _folds(codes, hosts, rounds), neighbours)
@@ -35,7 +46,8 @@ def classify(
         )
         for tally in votes
     ]
-    return dict(zip(("accuracy", "F1", "AUC"), np.mean(scores, 0).tolist(), strict=True))
+    means = dict(zip(("accuracy", "F1", "AUC"), np.mean(scores, 0).tolist(), strict=True))
+    return means, (votes.argmax(2) == codes).mean(0)
 
 
 def classify_by_chance(

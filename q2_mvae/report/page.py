@@ -2,6 +2,7 @@
 
 import html
 import shutil
+import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,8 @@ import jinja2
 import numpy as np
 import pandas as pd
 from plotly.offline import get_plotlyjs
+
+from .glossary import terms_in
 
 _ASSETS = Path(__file__).with_name("assets")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -28,25 +31,44 @@ class Section:
     text: str
     shown: pd.DataFrame | None = None
     figures: list[dict[str, Any]] = field(default_factory=list)  # for plotly.js
-    widget: str = ""  # the name of a function in page.js, which draws from the page's data
+    widget: str = (
+        ""  # the name of a function in the page's script, which draws from the page's data
+    )
     downloads: dict[str, pd.DataFrame] = field(default_factory=dict)
     half_width: bool = False
 
+    @property
+    def columns(self) -> list[str]:
+        return [] if self.shown is None else list(self.shown)
+
 
 def write_page(
-    folder: Path, title: str, verdict: list[Finding], sections: list[Section], data: Any = None
+    folder: Path,
+    title: str,
+    lead: str,
+    verdict: list[Finding],
+    sections: list[Section],
+    script: str = "",
+    data: Any = None,
 ) -> None:
+    """`lead` is the answer in a sentence. The asset `script` draws the widgets from `data`."""
     for section in sections:
         for name, frame in section.downloads.items():
             _spreadsheet_safe(frame).to_csv(
                 folder / name, sep="\t", index=False, float_format="%.7g"
             )
-    for name in ("page.js", "page.css"):
+    for name in filter(None, ("page.js", "page.css", script)):
         shutil.copyfile(_ASSETS / name, folder / name)
     (folder / "plotly.min.js").write_text(get_plotlyjs(), encoding="utf-8")
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_ASSETS), autoescape=True)
     page = environment.get_template("page.html").render(
-        title=title, verdict=verdict, sections=sections, data=data
+        title=title,
+        lead=lead,
+        verdict=sorted(verdict, key=lambda finding: not finding.needs_attention),
+        sections=sections,
+        terms=terms_in(lead, *verdict, *((s.title, s.text, s.columns) for s in sections)),
+        script=script,
+        data=data,
     )
     (folder / "index.html").write_text(page, encoding="utf-8")
 
@@ -56,17 +78,27 @@ def label(text: object) -> str:
     return html.escape(str(text), quote=False)
 
 
-def numbers(values: Any) -> list[float | None]:
+def wrapped(text: object, width: int = 44) -> str:
+    """A label on as many lines as it needs, so that no tooltip runs off its plot."""
+    lines = (line for part in str(text).splitlines() for line in textwrap.wrap(part, width))
+    return "<br>".join(map(label, lines))
+
+
+def numbers(values: Any, digits: int = 5) -> list[float | None]:
     """Rounded for a plot, with gaps as null."""
     return [
-        float(f"{value:.5g}") if np.isfinite(value) else None for value in np.asarray(values, float)
+        float(f"{value:.{digits}g}") if np.isfinite(value) else None
+        for value in np.asarray(values, float)
     ]
 
 
-def figure(traces: list[dict[str, Any]], x: str, y: str, **layout: Any) -> dict[str, Any]:
+def figure(
+    file: str, traces: list[dict[str, Any]], x: str, y: str, **layout: Any
+) -> dict[str, Any]:
+    """`file` is the name under which a user saves it."""
     for axis, name in [("xaxis", x), ("yaxis", y)]:
         layout[axis] = {"title": {"text": name}, **layout.get(axis, {})}
-    return {"data": traces, "layout": layout}
+    return {"file": file, "data": traces, "layout": layout}
 
 
 def _spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:

@@ -87,7 +87,7 @@ class MVAECoordinatesFormat(TableFormat):
             return read_account(Path(str(self)))
         except (ValueError, IndexError) as error:
             raise ValidationError(
-                f"A comment row about depth or a sample left out is damaged ({error}). Delete it."
+                f"One of the comment rows at the end is damaged ({error}). Delete it."
             ) from error
 
     def _validate_(self, level: str) -> None:

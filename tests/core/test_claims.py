@@ -83,6 +83,7 @@ def test_thinning_half_the_samples_neither_moves_nor_shrinks_them(name, floor):
 
 
 def test_a_true_difference_is_kept_when_depth_goes_with_it():
+    """This fails for a correction that takes too much, such as regressing depth out."""
     counts, site = patchy(n_sites=2)
     result = default_fit(thinned(counts, np.where(site, 0.1, 1)))
     uncorrected = result.placement.factors * result.model.parameters.scales

@@ -25,6 +25,7 @@ LINEAGES = {
     "d__Bacteria; p__Firmicutes_A; g__Blautia_A_141781; s__": "Blautia A",
     "d__Bacteria; g__Blautia_A_141781; s__Blautia_A_141781 wexlerae": "Blautia A wexlerae",
     "d__Bacteria; c__Clostridia_258483": "Clostridia",
+    "d__Bacteria; f__Oscillospiraceae_88309": "Oscillospiraceae",
     # GTDB
     "d__Bacteria;g__Blautia_A;s__Blautia_A sp900066145": "Blautia A",
     "o__Oscillospirales;f__CAG-272;g__UBA1740;s__UBA1740 sp900767035": "Oscillospirales UBA1740",
@@ -74,6 +75,8 @@ def test_ids_that_are_lineages_or_pathways_name_themselves():
         "Rikenellaceae",
         "Rikenellaceae (2)",
     ]
+    ids = ["k__B|g__Veillonella|s__Veillonella_sp_6_1_27", "k__B|g__Veillonella|s__uncultured"]
+    assert feature_names(ids, ids) == ["Veillonella sp 6 1 27", "Veillonella (uncultured)"]
     ids = ["PWY-5100: pyruvate fermentation|g__Blautia", "PWY-5100: pyruvate fermentation|g__Dorea"]
     assert feature_names(ids, lineages_in_ids(ids)) == ids
 

@@ -28,7 +28,7 @@ def variation_of(with_table):
 
 
 def full_matrix(variation):
-    return proportionality.distance_matrix(variation, np.arange(len(variation.doubts)), CPU) ** 2
+    return proportionality.distance_matrix(variation) ** 2
 
 
 def test_without_a_table_both_features_own_variation_counts():
@@ -65,7 +65,7 @@ def test_samples_that_share_columns_give_nearly_the_same(monkeypatch):
 def test_pairs_are_the_mutual_neighbours_in_the_full_matrix(with_table, monkeypatch):
     monkeypatch.setattr(proportionality, "_BLOCK_ENTRIES", 20_000)
     variation = variation_of(with_table)
-    full, pairs = full_matrix(variation), mutual_pairs(variation, model(), 3, CPU)
+    full, pairs = full_matrix(variation), mutual_pairs(variation, 3, CPU)
     near = full.argsort(1).argsort(1) <= 3
     expected = sorted(zip(*np.nonzero(np.triu(near & near.T, 1)), strict=True))
     assert sorted(zip(pairs.first, pairs.second, strict=True)) == expected
@@ -76,7 +76,7 @@ def test_pairs_are_the_mutual_neighbours_in_the_full_matrix(with_table, monkeypa
 
 @both_ways
 def test_the_closest_pairs_are_truly_close_and_not_merely_rare(with_table):
-    pairs = mutual_pairs(variation_of(with_table), model(), 3, CPU)
+    pairs = mutual_pairs(variation_of(with_table), 3, CPU)
     true = pdist(true_loadings(TRUTH, model().feature_ids))
     assert (squareform(true)[pairs.first, pairs.second][:40] < np.percentile(true, 2)).mean() >= 0.9
 
@@ -89,7 +89,7 @@ def test_two_copies_of_a_genome_are_as_close_as_they_are_seen_to_be(name):
     copy = np.random.default_rng(0).binomial(counts[:, common], 0.5)
     counts[:, common] -= copy
     result = fit_table(table_of(np.c_[counts, copy]), rank="auto")
-    pairs = mutual_pairs(variation_in(result.table, result.model, CPU), result.model, 10, CPU)
+    pairs = mutual_pairs(variation_in(result.table, result.model, CPU), 10, CPU)
     assert pairs.second[0] == len(result.model.feature_ids) - 1
     assert pairs.variation[0] < 0.02 and pairs.rho[0] > 0.98
 

@@ -29,6 +29,7 @@ SCALINGS = {
     "per billion, rounded": lambda counts: (1e9 * shares(counts)).round(),
     "per million, rounded": lambda counts: (1e6 * shares(counts)).round(),
     "by size factors": lambda counts: counts / np.linspace(0.31, 2.9, len(counts))[:, None],
+    "by size factors, rounded": lambda counts: SCALINGS["by size factors"](counts).round(3),
     "to the mean depth": lambda counts: 5432.1 * shares(counts),
 }
 READS = {
@@ -56,23 +57,46 @@ def test_a_scaled_table_gives_the_map_of_its_counts(scale, name):
             batch = project(model, table_of(values), CPU).coordinates
             alone = project(model, table_of(values[5:6]), CPU).coordinates
             np.testing.assert_allclose(alone[0], batch[5], atol=0.01 * batch.std())
+            np.testing.assert_allclose(
+                pdist(batch), pdist(of_counts.coordinates), atol=0.1 * batch.std()
+            )
+
+
+@pytest.mark.parametrize("verdict", Depth)
+def test_each_sample_is_scaled_alone_as_it_is_in_a_batch(verdict):
+    kinds = [
+        *(scale(COUNTS[:6]) for scale in SCALINGS.values()),
+        (1e5 * shares(COUNTS[:20])).round(),
+    ]
+    values = np.vstack(
+        [*kinds, *(table[:6] for table in READS.values() if table.shape == COUNTS.shape)]
+    )
+    alone = [as_counts(table_of(row[None]), verdict)[0].counts.toarray()[0] for row in values]
+    np.testing.assert_array_equal(alone, as_counts(table_of(values), verdict)[0].counts.toarray())
+
+
+def test_proportions_among_counts_are_turned_into_counts_too():
+    result = fit_table(table_of(np.vstack([COUNTS[:40], shares(COUNTS[40:])])))
+    np.testing.assert_array_equal(result.coordinates, fit_table(table_of(COUNTS)).coordinates)
+    assert "depth was inferred" in result.notices()[-1]
 
 
 def test_counts_come_back_exactly_though_no_sample_has_a_singleton():
     counts = COUNTS * (COUNTS > 2)
     np.testing.assert_array_equal(
-        as_counts(table_of(shares(counts)), Depth.INFERRED).counts.toarray(), counts
+        as_counts(table_of(shares(counts)), Depth.INFERRED)[0].counts.toarray(), counts
     )
 
 
 def test_proportions_that_were_filtered_afterwards_are_still_seen():
     for total in (1, 10**6):
         assert depth_of(table_of(total * shares(COUNTS)[:, 100:])) is Depth.INFERRED
+    assert depth_of(table_of((1e6 * shares(COUNTS)).round()[:, 100:])) is Depth.INFERRED
 
 
 def test_with_no_lattice_the_detection_limit_is_one_read():
     table = table_of(shares(READS["Bracken's"]))
-    counts = as_counts(table, depth_of(table)).counts
+    counts = as_counts(table, depth_of(table))[0].counts
     assert [row.data.min() for row in counts] == [1] * 60
 
 
@@ -98,8 +122,9 @@ def test_reads_stay_reads(values):
         np.log2(1 + 1e6 * shares(COUNTS)),
         np.log10(1 + COUNTS[:, :40]),
         np.log1p(COUNTS).round(2),
+        np.log10(1 + COUNTS[:, :80]).round(3),
     ],
-    ids=["log1p", "log2 per million", "few features", "rounded"],
+    ids=["log1p", "log2 per million", "few features", "rounded", "few and rounded"],
 )
 def test_logs_are_refused(logs):
     with pytest.raises(ValueError, match="log-transformed"):

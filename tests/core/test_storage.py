@@ -49,6 +49,9 @@ def test_a_model_of_format_1_keeps_its_record_and_can_be_fine_tuned():
     model = load_model(DATA / "format-1/marginal")
     assert model.record.left_out[0].ids == ["S01"] and len(model.record.sample_hashes) == 49
     table = table_of(RELEASED["counts"], RELEASED["samples"], RELEASED["features"])
+    usual = np.array(RELEASED["features"]) == model.feature_ids[model.record.prevalence.argmax()]
+    filtered = table_of(np.where(usual, 0, RELEASED["counts"]), None, RELEASED["features"])
+    assert len(project(model, filtered, CPU).lacking) == 1
     tuned = fit_table(table, rank=2, inputs={"pretrained": model})
     assert disparity(np.array(RELEASED["coordinates"]["marginal"]), tuned.coordinates) < 0.02
 

@@ -55,14 +55,21 @@ def test_models_rank_as_the_truth_does(evaluate):
     models = [run("fit_vae", old).model, run("fit_coda_pca", old, method="clr-pca").model]
     sides = np.where(study(120).factors[:60, 0] > 0, "left", "right")
     metadata = make.metadata(frame.index[:60], side=sides, cage=list("abcdef") * 10)
-    found, _, scores = evaluate(models, new, simulated.true_model, metadata, "side", "cage")
+    found, page, scores = evaluate(models, new, simulated.true_model, metadata, "side", "cage")
 
     assert "No model was fitted to any of these" in found and "attention" not in found
-    assert "Model 1: marginal, rank 3 has the lowest held-out NLL" in found
+    assert "To predict abundances, use model 1: marginal (the default), rank 3." in found
+    assert "Use model 1 to predict abundances" in page and "no model is clearly best" in found
+    assert found.count("with a standard error of") == 3
     assert scores["recovery"]["subspace distance"].is_monotonic_increasing
     best, axes_alone, rival, mean, own_reads = scores["prediction"]["NLL per read"]
     assert best < own_reads < axes_alone < rival and axes_alone < mean
-    assert scores["proportionality"]["r"][["1: marginal, rank 3", "the true model"]].min() > 0.5
+    assert (
+        scores["proportionality"]["r"][
+            ["1: marginal (the default), rank 3", "the true model"]
+        ].min()
+        > 0.5
+    )
     ours, *_, raw, chance = scores["classification"]["accuracy"]
     assert ours > max(raw, 0.8) and chance < 0.65
 
@@ -84,17 +91,25 @@ def test_the_baselines_are_their_definitions(evaluate):
 def test_no_winner_is_named_without_a_fair_lead(evaluate):
     on_training = evaluate([fit().model, rival()], make.table()).verdict
     assert "fitted to 60 samples" in on_training and "NLL" not in on_training
-    assert "No model predicts the reads clearly best" in evaluate([rival()] * 2, unseen()).verdict
+    assert (
+        "To predict abundances, no model is clearly best"
+        in evaluate([rival()] * 2, unseen()).verdict
+    )
     shares = counts() / counts().sum(1, keepdims=True)
     for total in (1, 54_321, 10**6):
         assert "NLL" not in evaluate([rival(), rival(10)], unseen(total * shares)).verdict
+
+
+def test_models_that_look_alike_are_told_apart(evaluate):
+    names = evaluate([rival(), rival(features=20)], unseen()).scores["prediction"].index[:2]
+    assert names[0].endswith(", 77 features") and names[1].endswith(", 19 features")
 
 
 def test_an_empty_model_is_flagged_and_is_no_truth(evaluate):
     noise = np.random.default_rng(0).multinomial(3000, np.full(80, 1 / 80), 60)
     empty = run("fit_vae", make.table(noise)).model
     found = evaluate([fit().model, empty], unseen())
-    assert "2: marginal, rank 1 found no structure" in found.verdict
+    assert "2: marginal (the default), rank 1 found no structure" in found.verdict
     assert found.verdict.count("found no structure") == 1
     with pytest.raises(ValueError, match="no axes to recover"):
         run("evaluate", [fit().model], unseen(), empty)
@@ -139,7 +154,10 @@ def test_each_rank_has_its_baseline_and_a_covariate_label_is_flagged(evaluate):
     metadata = make.metadata()
     adjusted = run("fit_vae", make.table(), n_components=2, metadata=metadata, covariates=["site"])
     found = evaluate([adjusted.model, rival()], make.table(), None, metadata, "site")
-    assert "1: marginal, rank 2, adjusted for site is not meant to predict site" in found.verdict
+    assert (
+        "1: marginal (the default), rank 2, adjusted for site is not meant to predict site"
+        in found.verdict
+    )
     assert len(found.scores["classification"].filter(like="clr-PCA of this table", axis=0)) == 2
 
 

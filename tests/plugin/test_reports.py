@@ -1,12 +1,16 @@
 import os
+import re
 import shutil
+from pathlib import Path
 
 import artifacts as make
 import numpy as np
 import pandas as pd
 import pytest
-from artifacts import counts, exported, fit, run, verdict
-from studies import redraw, study
+import qiime2
+import skbio
+from artifacts import axes, counts, exported, fit, run, verdict
+from studies import patchy, redraw, study
 
 MARKUP = "</script><img src=x onerror=alert(1)><b>"
 
@@ -29,11 +33,36 @@ def browser():
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as window:
         window.set_network_conditions(offline=True, latency=0, throughput=0)
+        window.set_page_load_timeout(30)
+        window.set_script_timeout(30)
         yield window
 
 
-def drawn_plots(browser, visualization, folder):
+def show(browser, visualization, folder):
     browser.get((exported(visualization, folder) / "index.html").as_uri())
+
+
+def texts(browser, selector):
+    return [
+        found.get_attribute("textContent")
+        for found in browser.find_elements("css selector", selector)
+    ]
+
+
+def choose(browser, menu, option):
+    from selenium.webdriver.support.select import Select
+
+    Select(browser.find_element("name", menu)).select_by_visible_text(option)
+
+
+def traces(browser):
+    """The name and size of each group of points on the map."""
+    script = "return document.querySelector('[data-widget=ordination] .plot').data"
+    return dict(browser.execute_script(script + ".map((trace) => [trace.name, trace.x.length])"))
+
+
+def drawn_plots(browser, visualization, folder):
+    show(browser, visualization, folder)
     browser.execute_script(
         """for (const menu of document.querySelectorAll("select"))
              for (let i = menu.length - 1; i >= 0; i--) {
@@ -43,6 +72,10 @@ def drawn_plots(browser, visualization, folder):
     )
     assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
     return len(browser.find_elements("css selector", ".plot:has(.trace)"))
+
+
+def summary(result, coordinates=None, **inputs):
+    return run("summarize", result.model, coordinates or result.coordinates, **inputs).visualization
 
 
 @pytest.fixture(scope="module")
@@ -60,12 +93,18 @@ def hostile_summary():
 
 
 def test_the_summary_draws_offline_and_text_stays_text(browser, hostile_summary, tmp_path):
-    assert drawn_plots(browser, hostile_summary, tmp_path) == 7
+    assert drawn_plots(browser, hostile_summary, tmp_path) == 8
+    files = [
+        plot.get_attribute("data-file") for plot in browser.find_elements("class name", "plot")
+    ]
+    assert len(set(files)) == 8
+    choose(browser, "Colour", MARKUP)
+    browser.find_element("name", "Find sample").send_keys("<img")
     assert browser.find_elements("css selector", "img") == []
-    browser.execute_script(
-        "const m = document.querySelectorAll('select')[2]; m.selectedIndex = 1; m.onchange()"
-    )
-    assert MARKUP in [text.text for text in browser.find_elements("css selector", ".legendtext")]
+    for selector in (".legendtext", ".legendtitletext", ".textpoint"):
+        assert MARKUP.replace(" ", "") in [
+            text.replace(" ", "") for text in texts(browser, selector)
+        ]
 
 
 def test_downloads_hold_no_formulas_and_absent_samples_are_named(hostile_summary, tmp_path):
@@ -97,10 +136,139 @@ def test_the_verdict(values, parameters, expected, tmp_path):
     assert all(phrase in text for phrase in expected)
 
 
-def test_summarize_refuses_another_models_coordinates():
-    other = run("fit_coda_pca", make.table(), n_components=2)
-    with pytest.raises(ValueError, match="came from this model"):
-        run("summarize", fit().model, other.coordinates)
+def warnings_on(browser, visualization, folder):
+    show(browser, visualization, folder)
+    return " ".join(texts(browser, ".verdict .attention"))
+
+
+def test_the_page_opens_with_a_neutral_title_and_what_the_first_axis_follows(browser, tmp_path):
+    sites = np.random.default_rng(0).choice(["a", "b"], 60)
+    metadata = make.metadata(site=sites, ph=study().factors[:, 0])
+    show(browser, summary(fit(), metadata=metadata), tmp_path)
+    assert texts(browser, "h1") == ["Ordination of 60 samples"]
+    assert "3 real axes, and the first follows ph" in texts(browser, ".lead")[0]
+    assert texts(browser, ".cbtitle") == ["ph"]
+    assert {"Epoch", "Bound", "Aitchison distance", "known_share"} <= set(texts(browser, "dt"))
+    assert "`" not in texts(browser, "main")[0] + texts(browser, ".verdict")[0]
+
+
+def test_depth_on_several_axes_is_a_warning_with_its_size(browser, tmp_path):
+    points = axes(fit().coordinates).to_numpy()
+    along = (points / points.std(0))[:, :2].sum(1)
+    shares = (counts() + 0.01) / (counts() + 0.01).sum(1, keepdims=True)
+    depths = np.geomspace(2000, 10**5, 60)[along.argsort().argsort()].astype(int)
+    result = run("fit_vae", make.table(np.random.default_rng(0).multinomial(depths, shares)))
+    warned = warnings_on(browser, summary(result), tmp_path)
+    assert re.search(r"Depth tracks PC1 \(.*\), PC2 .* accounts for \d\d\.\d% .*blanks", warned)
+    assert "Depth" not in warnings_on(browser, summary(fit()), tmp_path / "even")
+
+
+@pytest.mark.parametrize(
+    ("action", "expected"),
+    [("fit_vae", "depth was inferred"), ("fit_coda_pca", "Depth is unknown")],
+)
+def test_proportions_are_not_said_to_be_even_in_depth(action, expected, browser, tmp_path):
+    shares = make.table(counts() / counts().sum(1, keepdims=True), kind="RelativeFrequency")
+    show(browser, summary(run(action, shares)), tmp_path)
+    (text,) = texts(browser, ".verdict")
+    assert expected in text and "do not differ in depth" not in text
+
+
+def test_a_projection_gives_its_own_account_and_counts_its_strangers(browser, tmp_path):
+    own, strangers = (patchy(n_sites=1, seed=seed)[0][:60, :80] for seed in (0, 1))
+    result = run("fit_vae", make.table(own), n_components=2, min_feature_prevalence=1)
+    values = np.c_[strangers, strangers.sum(1)]
+    values[:5, :80] = 0
+    table = make.table(values, features=[*study().table.feature_ids, "new"])
+    warned = warnings_on(
+        browser, summary(result, run("project", result.model, table).coordinates), tmp_path
+    )
+    assert texts(browser, "h1") == ["Projection of 55 samples onto a fitted model"]
+    assert "55 of 55 samples (100.0%) are unlike" in warned and "5 samples left out" in warned
+    assert re.search(r"unknown to the model \([56]\d\.\d% of the reads", warned)
+
+
+def test_another_models_coordinates_are_refused_but_released_ones_open(browser, tmp_path):
+    other = run("fit_coda_pca", make.table(), n_components=3)
+    with pytest.raises(ValueError, match="from another model"):
+        summary(fit(), other.coordinates)
+    released = Path(__file__).parents[1] / "data/format-1"
+    model = qiime2.Artifact.import_data("MVAEModel", str(released / "marginal"))
+    placed = qiime2.Artifact.import_data(
+        "SampleData[MVAECoordinates]", str(released / "coordinates.tsv")
+    )
+    assert drawn_plots(browser, run("summarize", model, placed).visualization, tmp_path) >= 6
+    assert texts(browser, "h1") == ["Ordination of 49 samples"]
+
+
+@pytest.fixture(scope="module")
+def many_levels():
+    subjects = [np.nan, *(f"subject {row % 42}" for row in range(59))]
+    return summary(fit(), metadata=make.metadata(subject=subjects))
+
+
+def test_every_level_has_its_own_look_and_can_be_picked_out(browser, many_levels, tmp_path):
+    show(browser, many_levels, tmp_path)
+    choose(browser, "Colour", "subject")
+    looks = browser.execute_script(
+        """return document.querySelector("[data-widget=ordination] .plot").data
+             .map(({ marker }) => marker.color + marker.symbol)"""
+    )
+    assert len(set(looks)) == 43 and texts(browser, ".legendtitletext") == ["subject"]
+    choose(browser, "Pick out", "subject 10")
+    assert traces(browser) == {"the others": 57, "(no value)": 1, "subject 10": 2}
+
+
+def test_a_sample_can_be_found(browser, many_levels, tmp_path):
+    show(browser, many_levels, tmp_path)
+    browser.find_element("name", "Find sample").send_keys("s07")
+    assert traces(browser)["found"] == 1 and texts(browser, ".textpoint") == ["S07"]
+
+
+def test_after_back_the_menus_and_the_plots_agree(browser, many_levels, tmp_path):
+    show(browser, many_levels, tmp_path)
+    choose(browser, "Across", "PC3")
+    choose(browser, "Colour", "subject")
+    browser.get((tmp_path / "page.css").as_uri())
+    browser.back()
+    across, colour = (
+        browser.find_element("name", menu).get_attribute("value") for menu in ("Across", "Colour")
+    )
+    assert texts(browser, "[data-widget=ordination] .xtitle")[0].startswith(across)
+    assert texts(browser, ".legendtitletext") == [colour]
+
+
+def test_a_model_with_no_intervals_and_no_tree_offers_neither(browser, tmp_path):
+    show(browser, summary(run("fit_coda_pca", make.table())), tmp_path)
+    assert not browser.find_elements("name", "Intervals") and not texts(browser, ".errorbar")
+    assert not (tmp_path / "balances.tsv").exists() and "Balances" not in texts(browser, ".gtitle")
+
+
+def test_the_downloads_list_each_clades_members(tmp_path):
+    exported(summary(fit()), tmp_path)
+    balances, members = (
+        pd.read_csv(tmp_path / f"{name}.tsv", sep="\t", index_col=0)
+        for name in ("balances", "clade-members")
+    )
+    for node in run("balances", fit().model).tree.view(skbio.TreeNode).non_tips(include_self=True):
+        first, last = map(int, balances.loc[node.name, "denominator_rows"].split(" to "))
+        tips = {tip.name for tip in node.children[1].tips(include_self=True)}
+        assert set(members.loc[first:last, "feature-id"]) == tips
+
+
+def test_a_covariates_size_is_that_of_its_effect(tmp_path):
+    side, effect = np.tile([-1.0, 1.0], 30), np.random.default_rng(0).normal(size=80)
+    table = make.table(redraw(study(depth=10**5), shift=np.outer(side, effect)).counts.toarray())
+    metadata = make.metadata(run=side.astype(str), age=np.random.default_rng(1).normal(size=60))
+    result = run("fit_vae", table, metadata=metadata, covariates=["run", "age"])
+    sizes = pd.read_csv(exported(summary(result), tmp_path) / "covariates.tsv", sep="\t")
+    assert sizes["size"][0] == pytest.approx(np.linalg.norm(effect), rel=0.35)
+    assert (sizes["size"] > 2 * sizes["size by chance"]).tolist() == [True, False]
+
+
+def test_an_unknown_subject_is_refused():
+    with pytest.raises(ValueError, match="no column 'who'"):
+        run("explore", make.table(), make.metadata(), subject="who")
 
 
 def test_the_comparison_draws_offline_and_text_stays_text(browser, tmp_path):
@@ -109,4 +277,4 @@ def test_the_comparison_draws_offline_and_text_stays_text(browser, tmp_path):
     page = run("evaluate", [model, fit().model], make.table(), None, metadata, MARKUP).visualization
     assert drawn_plots(browser, page, tmp_path) == 1
     assert browser.find_elements("css selector", "img") == []
-    assert browser.find_element("css selector", ".legendtext").text.endswith(MARKUP)
+    assert texts(browser, ".legendtext")[0].replace(" ", "").endswith(MARKUP.replace(" ", ""))

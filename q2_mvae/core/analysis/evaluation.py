@@ -27,6 +27,7 @@ TRAINING_MEAN = "baseline: the training samples' mean"
 OWN_READS = f"baseline: the sample's other reads, plus {PSEUDOCOUNT}"
 _LEAST_MEAN_SHARE = 1e-9  # for a feature that was kept with no reads
 TOP_FEATURES = 300  # as in the VAE paper
+_JACKKNIFE_GROUPS = 30
 LEAST_SHARED_SAMPLES = 20  # a variance from fewer is mostly noise
 
 
@@ -101,6 +102,19 @@ class ObservedPairs(NamedTuple):
 
     def agreement(self, model: Model) -> float:
         return correlation(np.log(self.fitted(model)), np.log(self.variation))
+
+    def agreement_by_group(self, model: Model) -> np.ndarray:
+        """Jackknife values, whose scatter gives the standard error of `agreement`.
+
+        Pairs that share a feature are not independent, so whole groups of features are left out.
+        """
+        fitted, observed = np.log(self.fitted(model)), np.log(self.variation)
+        count = min(_JACKKNIFE_GROUPS, len(self.feature_ids))
+        kept = [
+            (self.first % count != group) & (self.second % count != group) for group in range(count)
+        ]
+        without = np.array([correlation(fitted[pairs], observed[pairs]) for pairs in kept])
+        return np.asarray(correlation(fitted, observed) + (count - 1) * (without.mean() - without))
 
 
 def observed_pairs(table: Table) -> ObservedPairs:

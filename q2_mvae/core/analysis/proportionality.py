@@ -30,6 +30,16 @@ class Variation(NamedTuple):
     points: Tensor  # features x anything, centred over the features
     doubts: Tensor
     vagueness: np.ndarray  # the lower, the better a feature is determined
+    loadings: np.ndarray
+
+    def among(self, features: np.ndarray, compute: Compute) -> "Variation":
+        chosen = compute.tensor(features, torch.int64)
+        return Variation(
+            self.points[chosen],
+            self.doubts[chosen],
+            self.vagueness[features],
+            self.loadings[features],
+        )
 
 
 class Pairs(NamedTuple):
@@ -46,7 +56,7 @@ def expected_variation(model: Model, compute: Compute) -> Variation:
     parameters = model.parameters
     vagueness = parameters.loading_variances.sum(1)
     doubts = compute.tensor(vagueness + parameters.noise)
-    return Variation(compute.tensor(parameters.loadings), doubts, vagueness)
+    return Variation(compute.tensor(parameters.loadings), doubts, vagueness, parameters.loadings)
 
 
 def variation_in(table: Table, model: Model, compute: Compute) -> Variation:
@@ -77,7 +87,12 @@ def variation_in(table: Table, model: Model, compute: Compute) -> Variation:
         doubts += variances / n
         points.index_add_(0, columns[rows], logs.mul_(signs[rows, None]))
     points.addr_(signs.new_zeros(width).index_add_(0, columns, signs), means, alpha=-1)
-    return Variation(points.div_(max(n - 1, 1) ** 0.5).T.contiguous(), doubts, to_array(doubts))
+    return Variation(
+        points.div_(max(n - 1, 1) ** 0.5).T.contiguous(),
+        doubts,
+        to_array(doubts),
+        model.parameters.loadings,
+    )
 
 
 def _without_covariates(model: Model) -> Model:
@@ -98,17 +113,16 @@ def best_determined(variation: Variation, count: int) -> np.ndarray:
     return np.sort(np.argsort(variation.vagueness, kind="stable")[:count])
 
 
-def distance_matrix(variation: Variation, features: np.ndarray, compute: Compute) -> np.ndarray:
+def distance_matrix(variation: Variation) -> np.ndarray:
     """The square root of the variation, which is a metric."""
-    chosen = compute.tensor(features, torch.int64)
-    points, doubts = variation.points[chosen].double(), variation.doubts[chosen].double()
+    points, doubts = variation.points.double(), variation.doubts.double()
     own_terms = points.square().sum(1) + doubts
     squares = torch.addmm(own_terms[:, None] + own_terms, points, points.T, alpha=-2)
     upper = squares.clamp_(min=0).sqrt_().triu_(1)
     return (upper + upper.T).cpu().numpy()
 
 
-def mutual_pairs(variation: Variation, model: Model, n_neighbors: int, compute: Compute) -> Pairs:
+def mutual_pairs(variation: Variation, n_neighbors: int, compute: Compute) -> Pairs:
     """Each pair of features that are among each other's nearest, once, and the closest first."""
     partners, variations = _nearest(variation, min(n_neighbors, len(variation.doubts) - 1), compute)
     d, second = len(partners), partners.ravel()
@@ -117,7 +131,7 @@ def mutual_pairs(variation: Variation, model: Model, n_neighbors: int, compute: 
     mutual = mutual[np.argsort(variations.ravel()[mutual], kind="stable")]
     first, second, found = first[mutual], second[mutual], variations.ravel()[mutual]
     clr_variance = to_array(variation.points.square().sum(1) + variation.doubts) + 1e-300
-    loadings = model.parameters.loadings
+    loadings = variation.loadings
     return Pairs(
         first=first,
         second=second,

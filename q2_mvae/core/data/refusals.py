@@ -5,8 +5,9 @@ import scipy.sparse as sp
 
 from q2_mvae.core.wording import some
 
-from .scaling import MAX_PERCENT_TOTAL, has_fractions, is_power_of_ten, most, read_sizes
+from .scaling import MAX_PERCENT_TOTAL
 from .table import Table, Total, index_of
+from .values import has_fractions, is_power_of_ten, most, read_sizes, rounding_errors
 
 _LARGEST_LOG = 40  # log₂ of the largest count that a table may hold
 _RANKS = range(5, 9)  # MetaPhlAn stacks seven or eight, and users drop the first or the last
@@ -27,15 +28,17 @@ def require_abundances(table: Table, total: Total = np.asarray) -> None:
 
 
 def _holds_logs(table: Table, total: Total) -> bool:
-    counts = table.counts
-    if most(read_sizes(counts) > 0, total) or most(is_power_of_ten(table.reads), total):
+    counts, errors = table.counts, rounding_errors(table.counts)
+    if most(read_sizes(counts, errors) > 0, total) or most(is_power_of_ten(table.reads), total):
         return False
     if most(table.reads > MAX_PERCENT_TOTAL, total):  # so many reads, and no large count
         return True
     for base in (2, np.e, 10):
         undone = sp.csr_matrix((base**counts.data - 1, counts.indices, counts.indptr), counts.shape)
         totals = np.asarray(undone.sum(1)).ravel()
-        whole_again = (read_sizes(undone) > 0) | is_power_of_ten(totals)
+        whole_again = (
+            read_sizes(undone, errors * np.log(base) * (undone.data + 1)) > 0
+        ) | is_power_of_ten(totals)
         if most(whole_again & (totals > 10), total):
             return True
     return False

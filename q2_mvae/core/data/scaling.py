@@ -1,4 +1,8 @@
-"""Tell reads from scaled tables, and turn the scaled ones back into counts."""
+"""Tell reads from scaled values, and turn the scaled ones back into counts.
+
+A table to be fitted gets one verdict, which its model keeps. Each sample is then judged on its own
+values and that verdict, so it is treated alike in any company.
+"""
 
 from enum import Enum
 
@@ -6,19 +10,17 @@ import numpy as np
 import scipy.sparse as sp
 
 from .table import MAX_VALUE, Table, Total
+from .values import has_fractions, is_power_of_ten, most, read_sizes, rounding_errors, smallest
 
 # Proportions sum to 1 and percentages to 100, or to less once features are filtered out.
 MAX_PERCENT_TOTAL = 100.5
 _EVEN = 0.02  # totals this close were made equal: sequencers are never so even
 _LEAST_FOR_EVEN = 10  # samples. Fewer could be even by chance.
-_NO_READ_IS_SO_RARE = 50  # a table of reads with zeros has counts under this, even after Bracken
-_LEAST_ROUNDED_TOTAL = 90_000  # a smaller round total is a depth that someone rarefied to
-_MOST_PARTS = 840  # the common denominator of a read that up to eight genomes share
+_NO_READ_IS_SO_RARE = 50  # reads with zeros among them have counts under this, even after Bracken
+_LEAST_PART = 0.05  # of a read, where reads are shared out among genomes
+_MOST_PARTS = 120  # the common denominator of such parts
+_PLAIN_EVIDENCE = 10  # values that must be whole multiples, to overrule a table's verdict
 _DEEP = 1e9  # reads, at which counting noise has no say
-_MOST_READS_IN_SMALLEST = 20  # a denoiser drops singletons, so a smallest value may be several
-_ROUNDING = 1e-4  # of a value, as text files keep it
-_LARGEST_CHECKED = 200  # times a sample's smallest value. Rounding hides whether more is whole.
-_LEAST_CHECKED = 5  # values. Fewer could be whole multiples by chance.
 
 
 class Depth(str, Enum):
@@ -42,98 +44,68 @@ NOTICES = {
 
 
 def depth_of(table: Table, total: Total = np.asarray) -> Depth:
+    """The verdict on a table that is to be fitted."""
     table = table.with_reads()
-    has_zeros = table.counts.getnnz(1) < np.count_nonzero(total(table.prevalence))
-    scaled = _is_scaled(table, has_zeros, total)
-    if not most(has_zeros, total):
-        return Depth.UNKNOWN if scaled else Depth.READS
-    return Depth.INFERRED if scaled or not _has_small_counts(table, total) else Depth.READS
-
-
-def depth_for_model(table: Table, trained_on: Depth, n_features: int) -> Depth:
-    """A few samples say little, so a table is like the model's own unless it plainly is not."""
-    table = table.with_reads()
-    scaled = _is_scaled(table, table.counts.getnnz(1) < n_features, np.asarray)
-    if trained_on is Depth.READS:
-        return Depth.INFERRED if scaled else Depth.READS
-    whole = not has_fractions(table.counts).any()
-    is_reads = whole and not scaled and _has_small_counts(table, np.asarray)
-    return Depth.READS if is_reads else trained_on
-
-
-def as_counts(table: Table, depth: Depth) -> Table:
-    """If a sample's values are whole multiples of one read, this gives back its very counts."""
-    if depth is Depth.READS:
-        return table
-    counts, sizes = table.counts, table.counts.getnnz(1)
-    unit = read_sizes(counts)
-    unit[np.isclose(unit, 1)] = 0  # these were rounded to whole numbers, which are not their reads
-    guess = table.reads / _DEEP if depth is Depth.UNKNOWN else smallest(counts)
-    values = counts.data / np.repeat(np.where(unit > 0, unit, guess), sizes)
-    values = np.where(np.repeat(unit > 0, sizes), np.rint(values), values).clip(max=MAX_VALUE)
-    matrix = sp.csr_matrix((values, counts.indices, counts.indptr), counts.shape)
-    return Table(matrix, table.sample_ids, table.feature_ids)
-
-
-def read_sizes(counts: sp.csr_matrix) -> np.ndarray:
-    """For each sample, the largest value of which all its own are whole multiples, or else 0."""
-    least, unit = smallest(counts), np.zeros(counts.shape[0])
-    rows = np.repeat(np.arange(counts.shape[0]), counts.getnnz(1))
-    ratios = counts.data / least[rows]
-    checked = ratios <= _LARGEST_CHECKED
-    for reads in range(1, _MOST_READS_IN_SMALLEST + 1):
-        rows, ratios = rows[checked], ratios[checked]
-        multiples = reads * ratios
-        fractional = abs(multiples - np.rint(multiples)) > np.minimum(_ROUNDING * multiples, 0.05)
-        found = np.bincount(rows, minlength=len(unit)) >= _LEAST_CHECKED
-        found[rows[fractional]] = False
-        unit[found] = least[found] / reads
-        checked = ~found[rows]
-    return unit
-
-
-def smallest(counts: sp.csr_matrix) -> np.ndarray:
-    """Each sample's smallest non-zero value, or 1 if it has none."""
-    least, used = np.ones(counts.shape[0]), counts.getnnz(1) > 0
-    least[used] = np.minimum.reduceat(counts.data, counts.indptr[:-1][used])
-    return least
-
-
-def has_fractions(counts: sp.csr_matrix) -> np.ndarray:
-    before = np.concatenate([[0], np.cumsum(counts.data != np.rint(counts.data))])
-    return np.diff(before[counts.indptr]) > 0
-
-
-def is_power_of_ten(totals: np.ndarray) -> np.ndarray:
-    return np.isclose(totals, 10 ** np.rint(np.log10(totals)), rtol=1e-3)
-
-
-def most(of_samples: np.ndarray, total: Total) -> bool:
-    """Whether it is true of over half the samples, on all workers."""
-    true, count = total(np.array([of_samples.sum(), len(of_samples)]))
-    return bool(true > count / 2)
-
-
-def _is_scaled(table: Table, has_zeros: np.ndarray, total: Total) -> bool:
-    least, totals = smallest(table.counts), table.reads
-    if most(least == 1, total):  # then dividing by it would change nothing
-        return False
+    signs, totals = _Signs(table), table.reads
     log_sum, count = total(np.array([np.log(totals).sum(), len(totals)]))
-    unevenness = abs(np.log(totals) - log_sum / max(count, 1)) + (count < _LEAST_FOR_EVEN)
-    closed = is_power_of_ten(totals) | (unevenness < _EVEN)
-    if most(has_fractions(table.counts), total):
-        # Reads that are shared out come in halves and thirds, and not in a unit of a sample's own.
-        unit = read_sizes(table.counts)
-        parts = 1 / np.where(unit > 0, unit, 1)
-        own_unit = (parts > _MOST_PARTS) | ~np.isclose(parts, np.rint(parts), rtol=_ROUNDING)
-        return most(closed | own_unit | (totals <= MAX_PERCENT_TOTAL), total)
-    # Rarefied samples have the very same total and some small counts. Rounded ones have neither.
-    suspect = closed & has_zeros & (least > 2) & (totals >= _LEAST_ROUNDED_TOTAL)
-    if not most(suspect, total):
-        return False
-    exact = (unevenness < 1e-12) | (totals % 10_000 == 0)
-    return most(suspect & (~exact | (read_sizes(table.counts) > 2)), total)
+    typical = np.exp(log_sum / max(count, 1)) if count >= _LEAST_FOR_EVEN else np.nan
+    has_zeros = most(table.counts.getnnz(1) < np.count_nonzero(total(table.prevalence)), total)
+    has_small_counts = total(np.array([(signs.least < _NO_READ_IS_SO_RARE).any()]))[0]
+
+    off = abs(totals - typical)
+    closed = (off < _EVEN * typical) | (totals <= MAX_PERCENT_TOTAL)
+    # Rarefied samples have the very same total. Rounded ones differ by what rounding adds up to.
+    by_rounding = (off > 1e-9 * typical) & (off < np.sqrt(table.counts.getnnz(1)) / 2)
+    rounded = is_power_of_ten(totals, _EVEN) & by_rounding & has_zeros
+    likely = signs.plainly_scaled | signs.has_own_unit | np.where(signs.fractional, closed, rounded)
+    if most(likely, total):
+        return Depth.INFERRED if has_zeros else Depth.UNKNOWN
+    return Depth.INFERRED if has_zeros and not has_small_counts else Depth.READS
 
 
-def _has_small_counts(table: Table, total: Total) -> bool:
-    return bool(total(np.array([(table.counts.data < _NO_READ_IS_SO_RARE).any()]))[0])
+def as_counts(table: Table, verdict: Depth) -> tuple[Table, Depth]:
+    """The table in reads, and where its depths came from.
+
+    If a sample's values are whole multiples of one read, this gives back its very counts.
+    """
+    signs, counts, sizes = _Signs(table), table.counts, table.counts.getnnz(1)
+    scaled = signs.plainly_scaled if verdict is Depth.READS else signs.possibly_scaled
+    if not scaled.any():
+        return table, Depth.READS
+    guess = table.reads / _DEEP if verdict is Depth.UNKNOWN else signs.least
+    is_whole = scaled & (signs.unit > 0)
+    values = counts.data / np.repeat(np.select([is_whole, scaled], [signs.unit, guess], 1), sizes)
+    values = np.where(np.repeat(is_whole, sizes), np.rint(values), values).clip(max=MAX_VALUE)
+    matrix = sp.csr_matrix((values, counts.indices, counts.indptr), counts.shape)
+    depth = Depth.INFERRED if verdict is Depth.READS else verdict
+    return Table(matrix, table.sample_ids, table.feature_ids), depth
+
+
+class _Signs:
+    """What each sample shows on its own."""
+
+    def __init__(self, table: Table) -> None:
+        counts, totals = table.counts, table.reads
+        self.least, self.fractional = smallest(counts), has_fractions(counts)
+        self.unit, sure_unit = np.zeros((2, len(totals)))
+        if len(doubtful := np.flatnonzero(self.fractional | (self.least > 2))):
+            some = counts[doubtful]
+            errors = rounding_errors(some)
+            self.unit[doubtful] = read_sizes(some, errors)
+            sure_unit[doubtful] = read_sizes(some, errors, _PLAIN_EVIDENCE)
+        self.has_own_unit = _is_own(self.unit)
+
+        too_small = (totals <= MAX_PERCENT_TOTAL) & (self.least < _LEAST_PART)
+        plain_fractions = is_power_of_ten(totals, 1e-4) | _is_own(sure_unit) | too_small
+        plain_whole = is_power_of_ten(totals) & self.has_own_unit
+        self.plainly_scaled = np.where(self.fractional, plain_fractions, plain_whole)
+        coarse = (self.least >= _NO_READ_IS_SO_RARE) | (
+            is_power_of_ten(totals, _EVEN) & (totals > 0)
+        )
+        self.possibly_scaled = self.fractional | self.has_own_unit | coarse
+
+
+def _is_own(unit: np.ndarray) -> np.ndarray:
+    """Reads that are shared out come in halves and thirds, and not in a unit of a sample's own."""
+    parts = 1 / np.where(unit > 0, unit, 1)
+    return np.asarray((parts > _MOST_PARTS) | (abs(parts - np.rint(parts)) > 2e-3 * parts))

@@ -15,7 +15,7 @@ _PLACEHOLDER = re.compile(
     r"""
     \b(uncultured|unidentified|unclassified|unknown|unassigned|unculturable|noname)\b
     | \b(incertae\ sedis|metagenome|ambiguous\ taxa)\b  # SILVA, RDP and UNITE
-    | (^|\ )(bacterium|archaeon|organism)(\ |$) | \bgut$  # SILVA's species that name a source
+    | (^|\ )(bacterium|archaeon|organism)(\ |$) | \bgut$ | ^(human|mouse)$  # SILVA's sources
     | \ sp(\.|\d*$|\ )  # UNITE's and NCBI's "Genus sp.", and GTDB's "Genus sp002160025"
     | ^([COF]?FGB|GGB|SGB|EUK)\d+ | \ SGB\d+  # MetaPhlAn's genome bins
     | ^SH\d+\.\d+FU  # UNITE's species hypotheses
@@ -23,7 +23,7 @@ _PLACEHOLDER = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE,
 )
-_GREENGENES_2_NUMBER = re.compile(r"(?<=[a-z] [A-Z]) \d{3,}\b|(?<=[a-z]) \d{6}\b")
+_GREENGENES_2_NUMBER = re.compile(r"(?<=[a-z] [A-Z]) \d{3,}\b|(?<=[a-z]) \d{5,6}\b")
 _CODE = re.compile(r"^(?!.*[a-z]{3})(?=.*\d)")  # such as UCG-005 or S24-7: digits, and no word
 _SEQUENCE = re.compile(r"[ACGTUN]{30,}", re.IGNORECASE)
 _HASH = re.compile(r"[0-9a-f]{32,}")
@@ -42,7 +42,7 @@ def parse_lineage(lineage: str) -> Taxon:
         # An epithet or a code means nothing alone, so it follows the last name that does.
         needs_context = name[0].islower() or _CODE.match(name)
         if names and needs_context and name not in names[-1].split():
-            name = f"{_without_code(names[-1])} {name}"
+            name = f"{_without_code(names[-1]) if _CODE.match(name) else names[-1]} {name}"
         elif names and needs_context:
             continue
         names.append(name)
@@ -77,8 +77,13 @@ def feature_names(feature_ids: Sequence[str], lineages: Sequence[str] | None) ->
     def name(feature_id: str, taxon: Taxon) -> str:
         if not taxon:
             return _short_id(feature_id)
-        if uses[name_of(taxon)] == 1 or _is_lineage(feature_id):
+        if uses[name_of(taxon)] == 1:
             return name_of(taxon)
+        if _is_lineage(feature_id):  # then its last rank, placeholder or not, tells it apart
+            last = _PREFIX.sub("", re.split(r"[;|]", feature_id)[-1].strip()).replace("_", " ")
+            if last.startswith(name_of(taxon)) or not last:
+                return last or name_of(taxon)
+            return f"{name_of(taxon)} ({last})"
         return f"{name_of(taxon)} ({_short_id(feature_id)})"
 
     return _numbered(map(name, feature_ids, taxa))

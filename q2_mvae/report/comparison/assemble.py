@@ -6,6 +6,7 @@ from q2_mvae.core.data.table import require_shared_features
 from q2_mvae.core.wording import counted, percent, some
 from q2_mvae.report.page import Finding, write_page
 
+from .choice import in_a_sentence
 from .contest import Contest
 from .labels import predict_label
 from .loadings import agree_with_pairs, recover_truth
@@ -30,11 +31,14 @@ def write_comparison(
     classification = [predict_label(contest, label, host)] if label else []
     parts = [predict_reads(contest), agree_with_pairs(contest), *classification, *recovery]
 
-    verdict = [*_overlap(contest), *_emptiness(contest)]
+    # A model that has seen these samples would win unfairly.
+    choices = [] if contest.trained_on else [choice for part in parts for choice in part.choices]
+    verdict = [*(choice.finding for choice in choices), *_overlap(contest), *_emptiness(contest)]
     verdict += [*(item for part in parts for item in part.findings), _coverage(contest)]
     samples = counted(len(contest.table.sample_ids), "sample")
     title = f"{counted(len(contest.models), 'model')} on {samples}"
-    write_page(folder, title, verdict, [part.section for part in parts])
+    lead = in_a_sentence(choices, len(contest.models))
+    write_page(folder, title, lead, verdict, [part.section for part in parts])
     return [f"{item.headline} {item.detail}".strip() for item in verdict if item.needs_attention]
 
 

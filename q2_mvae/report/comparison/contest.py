@@ -1,5 +1,6 @@
 """What the sections share: the models and table under comparison, and the form of a result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
@@ -12,13 +13,17 @@ from q2_mvae.core.data.table import Table, with_features
 from q2_mvae.core.engine.compute import Compute
 from q2_mvae.core.model import Model
 from q2_mvae.core.projection import Projection, project
+from q2_mvae.core.settings import Settings
 from q2_mvae.core.wording import counted, some
 from q2_mvae.report.page import Finding, Section
+
+from .choice import Choice
 
 
 class Part(NamedTuple):
     section: Section
     findings: list[Finding]
+    choices: Sequence[Choice] = ()
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,15 @@ class Contest:
 
     @cached_property
     def named(self) -> dict[str, Model]:
-        return {f"{i}: {_describe(model)}": model for i, model in enumerate(self.models, 1)}
+        """Models with the same description get whatever else tells them apart."""
+        names = {}
+        for number, model in enumerate(self.models, 1):
+            alike = [
+                _details(other) for other in self.models if _describe(other) == _describe(model)
+            ]
+            own = [text for text in _details(model) if not all(text in other for other in alike)]
+            names[", ".join([f"{number}: {_describe(model)}", *own])] = model
+        return names
 
     @cached_property
     def common(self) -> Table:
@@ -74,7 +87,18 @@ def score_section(
 def _describe(model: Model) -> str:
     settings = model.settings
     return (
-        f"{settings.kind}, rank {model.parameters.rank}"
+        settings.kind
+        + " (the default)" * (settings.kind == Settings.kind)
+        + f", rank {model.parameters.rank}"
         + f", encoder depth {settings.encoder_depth}" * (settings.encoder_depth > 1)
         + f", adjusted for {' and '.join(settings.covariates)}" * bool(settings.covariates)
     )
+
+
+def _details(model: Model) -> list[str]:
+    return [
+        counted(len(model.record.sample_hashes), "sample"),
+        counted(len(model.feature_ids), "feature"),
+        f"seed {model.settings.random_seed}",
+        "converged" if model.record.converged else "not converged",
+    ]

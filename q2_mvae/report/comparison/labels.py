@@ -13,9 +13,16 @@ from q2_mvae.core.methods import BASELINE
 from q2_mvae.core.planning import Inputs
 from q2_mvae.core.settings import Settings
 from q2_mvae.core.wording import counted, some
-from q2_mvae.report.classification import FOLDS, NEIGHBOURS, ROUNDS, classify, classify_by_chance
+from q2_mvae.report.classification import (
+    FOLDS,
+    NEIGHBOURS,
+    ROUNDS,
+    classify_by_chance,
+    classify_each,
+)
 from q2_mvae.report.page import Finding
 
+from .choice import choose
 from .contest import Contest, Part, left_out, score_section
 
 _LEAST_CLASS = NEIGHBOURS // 2 + 2  # a held-out sample, and a majority of its neighbours
@@ -28,7 +35,18 @@ def predict_label(contest: Contest, label: str, host: str | None) -> Part:
     table = contest.table.take(index_of(frame.index, contest.table.sample_ids))
     points = _embeddings(contest, table)
     labels, hosts = frame["label"].to_numpy(), frame["host"].to_numpy() if host else None
-    scores = {name: classify(values, labels, hosts) for name, values in points.items()}
+    results = {name: classify_each(values, labels, hosts) for name, values in points.items()}
+    scores = {name: means for name, (means, _) in results.items()}
+    # A host's samples are right or wrong together, so each host counts once, by its size.
+    owners = np.arange(len(labels)) if hosts is None else pd.factorize(hosts)[0]
+    hits = {
+        name: np.bincount(owners, results[name][1]) / np.bincount(owners).mean()
+        for name in contest.named
+    }
+    units = "hosts" if host else "samples"
+    choices = choose(
+        f"tell the classes of {label} apart", "Accuracy", hits, units, higher_is_better=True
+    )
     first = next(iter(points.values()))
     scores["chance: model 1 with shuffled labels"] = classify_by_chance(first, labels, hosts)
 
@@ -54,7 +72,9 @@ def predict_label(contest: Contest, label: str, host: str | None) -> Part:
         if host
         else "If a subject gave several samples, name a host column, or these are flattered."
     )
-    return Part(score_section(f"Predicting {label}", text, scores, "classification.tsv"), findings)
+    return Part(
+        score_section(f"Predicting {label}", text, scores, "classification.tsv"), findings, choices
+    )
 
 
 def _labelled(contest: Contest, label: str, host: str | None) -> tuple[pd.DataFrame, list[Finding]]:

@@ -6,8 +6,9 @@ from q2_mvae.core.analysis import evaluation
 from q2_mvae.core.analysis.recovery import loading_errors
 from q2_mvae.core.data.table import index_of, with_features
 from q2_mvae.core.model import Model
-from q2_mvae.report.page import Finding, Section, figure, label, numbers
+from q2_mvae.report.page import Finding, Section, figure, numbers, wrapped
 
+from .choice import choose
 from .contest import Contest, Part, common_features, score_section
 
 _MAX_POINTS = 3000
@@ -36,7 +37,7 @@ def agree_with_pairs(contest: Contest) -> Part:
         {
             "x": numbers(pairs.variation[drawn]),
             "y": numbers(pairs.fitted(model)[drawn]),
-            "name": label(name),
+            "name": wrapped(name),
             "mode": "markers",
             "marker": {"size": 4, "opacity": 0.4},
         }
@@ -44,13 +45,25 @@ def agree_with_pairs(contest: Contest) -> Part:
         if not model.parameters.is_empty
     ]
     log = {"type": "log"}
-    plot = figure(traces, "Observed Var(log ratio)", "Decoder distance", xaxis=log, yaxis=log)
+    plot = figure(
+        "proportionality",
+        traces,
+        "Observed variance of the pair's log-ratio",
+        "Distance between its loadings",
+        xaxis=log,
+        yaxis=log,
+        showlegend=True,
+        legend={"title": {"text": "Model"}, "itemsizing": "constant"},
+    )
     text = (
-        f"Pearson's r on log scales, over {len(pairs.variation):,} {scope}. On sparse tables the "
-        "observed values are noisy, and even a simulation's truth scores well below 1."
+        f"Higher is better. Pearson's r on log scales, over {len(pairs.variation):,} "
+        f"{scope}. On sparse tables the observed values are noisy, and even a simulation's truth "
+        "scores well below 1."
     )
     scores = {name: {"r": pairs.agreement(model)} for name, model in models.items()}
-    return Part(score_section(title, text, scores, "proportionality.tsv", plot), [])
+    own = {name: pairs.agreement_by_group(model) for name, model in contest.named.items()}
+    choices = choose("match the observed pairs", "r", own, "features", higher_is_better=True)
+    return Part(score_section(title, text, scores, "proportionality.tsv", plot), [], choices)
 
 
 def recover_truth(contest: Contest, truth: Model) -> Part:
@@ -77,8 +90,16 @@ def recover_truth(contest: Contest, truth: Model) -> Part:
     if all(near_chance(m, scores[name]["subspace distance"]) for name, m in contest.named.items()):
         remedy = "Check that the true model came from the same simulation as the fitted tables."
         findings.append(Finding("No model comes near the true axes.", remedy, needs_attention=True))
-    text = f"Errors: 0 is perfect. The true rank is {truth.parameters.rank}."
+    text = (
+        f"Errors, so lower is better, and 0 is perfect. The true rank is {truth.parameters.rank}."
+    )
     if contest.ranks[-1] > truth.parameters.rank:
         text += " Extra axes can only lower the subspace distance, so read the covariance too."
+    if len(scores) > 1 and not findings:
+        best = min(scores, key=lambda name: scores[name]["covariance"])
+        detail = (
+            "It has the lowest covariance error. One simulation gives that gap no standard error."
+        )
+        findings.append(Finding(f"Model {best} is nearest to the truth.", detail))
     section = score_section("Recovery of the true loadings", text, scores, "recovery.tsv")
     return Part(section, findings)

@@ -7,9 +7,8 @@ from q2_mvae.core.data.scaling import Depth, depth_of
 from q2_mvae.core.data.table import with_features
 from q2_mvae.report.page import Finding
 
+from .choice import choose
 from .contest import Contest, Part, left_out, score_section
-
-_STANDARD_ERRORS = 2
 
 
 def predict_reads(contest: Contest) -> Part:
@@ -48,11 +47,13 @@ def predict_reads(contest: Contest) -> Part:
         del baselines[evaluation.OWN_READS]
     scores |= baselines
 
-    findings = []
-    if can_split and scored.sum() > 1 and not contest.trained_on:
+    findings, choices = [], []
+    if can_split:
         losses = {name: row[evaluation.NLL] for name, row in scores.items()}
-        if len(contest.models) > 1:
-            findings.append(_lead({name: losses[name] for name in contest.named}))
+        own = {name: losses[name] for name in contest.named}
+        choices = choose(
+            "predict abundances", "Held-out NLL", own, "samples", higher_is_better=False
+        )
         findings += [
             Finding(f"Model {name} predicts the reads worse than the training mean does.", "", True)
             for name in contest.named
@@ -67,17 +68,4 @@ def predict_reads(contest: Contest) -> Part:
             "alone leaves out what each feature does on its own, and can trail even the mean."
         )
     means = {name: {k: v.mean() for k, v in row.items()} for name, row in scores.items()}
-    return Part(score_section("Prediction", text, means, "prediction.tsv"), findings)
-
-
-def _lead(losses: dict[str, np.ndarray]) -> Finding:
-    """Compare the best two models, sample by sample."""
-    best, second, *_ = sorted(losses, key=lambda name: losses[name].mean())
-    gaps = losses[second] - losses[best]
-    error = gaps.std(ddof=1) / len(gaps) ** 0.5
-    gap = f"{gaps.mean():.2g} per read, with a standard error of {error:.2g} over the samples."
-    if gaps.mean() <= _STANDARD_ERRORS * error:
-        return Finding(
-            "No model predicts the reads clearly best.", f"The two lowest NLLs differ by {gap}"
-        )
-    return Finding(f"Model {best} has the lowest held-out NLL.", f"It leads the next by {gap}")
+    return Part(score_section("Prediction", text, means, "prediction.tsv"), findings, choices)

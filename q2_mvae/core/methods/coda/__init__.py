@@ -35,7 +35,7 @@ class _CodaMethod(Method):
 
         A zero's log is then 0, so the table stays sparse, and counts and proportions become alike.
         """
-        from q2_mvae.core.data.scaling import smallest
+        from q2_mvae.core.data.values import smallest
 
         ratios = 2 * counts.data / np.repeat(smallest(counts), np.diff(counts.indptr))
         return sp.csr_matrix(

@@ -1,0 +1,1 @@
+"""The page of `summarize`, with a module for each of its parts."""

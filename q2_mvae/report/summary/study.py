@@ -1,0 +1,63 @@
+"""What the parts of the summary share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from q2_mvae.core.data.table import LeftOut
+from q2_mvae.core.data.taxonomy import feature_names
+from q2_mvae.core.model import Model
+from q2_mvae.types.account import Account
+
+_Z_90 = 1.645
+
+
+@dataclass(frozen=True)
+class Study:
+    model: Model
+    coordinates: pd.DataFrame
+    account: Account
+    loadings: pd.DataFrame
+    balances: pd.DataFrame | None  # None without a tree, whose clades would be arbitrary
+    lineages: list[str] | None
+    metadata: pd.DataFrame | None
+    subject: str | None
+    pairs: pd.DataFrame | None
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        return np.asarray(self.coordinates[self.model.axis_names])
+
+    @cached_property
+    def columns(self) -> pd.DataFrame:
+        """The metadata of the samples that are placed, with gaps for those that it lacks."""
+        given = pd.DataFrame() if self.metadata is None else self.metadata
+        return given.reindex(self.coordinates.index)
+
+    @cached_property
+    def undescribed(self) -> pd.Index:
+        ids = self.coordinates.index
+        return ids[:0] if self.metadata is None else ids.difference(self.metadata.index)
+
+    @cached_property
+    def names(self) -> pd.Series:
+        ids = self.model.feature_ids
+        return pd.Series(feature_names(list(ids), self.lineages), ids)
+
+    @cached_property
+    def is_projection(self) -> bool:
+        """Coordinates from the first release do not say, but new samples show it."""
+        ids = self.coordinates.index
+        return self.account.projected or len(self.model.trained_on(ids)) < len(ids)
+
+    @property
+    def left_out(self) -> list[LeftOut]:
+        """What happened to these samples' table, which in a projection is not the model's."""
+        return self.account.left_out + ([] if self.is_projection else self.model.record.left_out)
+
+
+def half_widths(frame: pd.DataFrame, axis: str) -> pd.Series | None:
+    """Of the 90% intervals, if the frame has any."""
+    return _Z_90 * frame[f"{axis}_sd"] if f"{axis}_sd" in frame else None
