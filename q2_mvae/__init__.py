@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .estimators import CoDAPCA, MultinomialVAE
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = ["CoDAPCA", "MultinomialVAE"]
 
 

@@ -81,5 +81,12 @@ def _with_named_arrows(
     about["id"] = feature_names(list(ids), lineages)
     drivers = (features.iloc[:, :PLOTTED_AXES] ** 2).sum(axis=1).nlargest(_ARROWS).index
     about = about.loc[drivers].apply(lambda column: column.str.strip()).set_index("id")
-    biplot.features = features.loc[drivers].set_axis(list(about.index))
-    return biplot, qiime2.Metadata(about)
+    named = skbio.OrdinationResults(
+        biplot.short_method_name,
+        biplot.long_method_name,
+        eigvals=biplot.eigvals,
+        samples=biplot.samples,
+        features=features.loc[drivers].set_axis(list(about.index)),
+        proportion_explained=biplot.proportion_explained,
+    )
+    return named, qiime2.Metadata(about)

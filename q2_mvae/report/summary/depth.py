@@ -62,8 +62,10 @@ class DepthCheck:
         involved = self._rho[self._rho.abs() > self._least]
         p = "p < 0.001" if self._p < 0.001 else f"p = {self._p:.2g}"
         size = f"It accounts for {percent(self._share)} of the map, over all axes ({p})."
-        if involved.empty and (self._p > _LEVEL or self._share < _LEAST_SHARE):
+        if involved.empty and self._p > _LEVEL:
             return Finding("Depth does not clearly track the map.", size)
+        if involved.empty and self._share < _LEAST_SHARE:
+            return Finding("Depth tracks the map only slightly.", size)
         listed = ", ".join(f"{axis} (ρ = {value:.2f})" for axis, value in involved.items())
         meaning = (
             "The fit undoes what fewer reads alone would do, so these samples probably differ in "

@@ -75,7 +75,7 @@ def _in_words(study: Study, axis: str) -> str:
     for side, sign in [("high", 1), ("low", -1)]:
         sure = _end(study.loadings, axis, sign, _IN_WORDS)
         names = ", ".join(study.names[sure.index[sure > 0]]) or "no feature in particular"
-        lines.append(f"Samples at the {side} end of {axis} hold more of {names}.")
+        lines.append(f"Samples at the {side} end of {axis} hold more of {names.rstrip('.')}.")
     return "\n".join(lines)
 
 

@@ -16,8 +16,8 @@ from .noise import noise_sums
 from .start import START_VARIANCE, fresh_start, pretrained_start, unexplained_factors
 
 _EPOCHS_WITH_ONE_NOISE = 3  # or a feature's own σ² would take in what the axes have yet to learn
-# The bound overcharges a weak axis. In shuffled studies of 30 samples or more, none repaid this
-# share of its cost. To say that there is any structure at all, one axis must repay the whole.
+# The bound overcharges a weak axis, and the best axis of a shuffled study seldom repays 0.7 of its
+# cost. To say that there is any structure at all, one axis must still repay the whole.
 _LEAST_REPAID = 0.8
 _LEAST_PRIOR_VARIANCE = 1e-4  # an axis that has collapsed can still come back
 
