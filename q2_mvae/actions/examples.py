@@ -1,4 +1,7 @@
-"""A usage example for each action, on a small simulated study, so that they run offline."""
+"""A usage example for each action, on a small simulated study, so that they run offline.
+
+Each calls one action, since Galaxy turns an example into one test of one tool.
+"""
 
 from functools import cache
 from typing import Any
@@ -6,9 +9,12 @@ from typing import Any
 import biom
 import pandas as pd
 import qiime2
+from qiime2.sdk import PluginManager
 
 from q2_mvae.core import simulation
 from q2_mvae.core.settings import Scenario
+
+_FITTED, _NEW = slice(0, 30), slice(30, None)
 
 
 @cache
@@ -16,17 +22,27 @@ def _study() -> simulation.Simulation:
     return simulation.simulate(Scenario(n_samples=40, n_features=60, rank=2, depth=2000))
 
 
-def _table(use: Any, name: str = "table", samples: slice = slice(0, 30)) -> Any:
-    def factory() -> qiime2.Artifact:
-        table = _study().table
-        counts = biom.Table(table.counts[samples].T, table.feature_ids, table.sample_ids[samples])
-        return qiime2.Artifact.import_data("FeatureTable[Frequency]", counts)
+def _part(samples: slice, features: slice = slice(None)) -> qiime2.Artifact:
+    table = _study().table
+    counts = biom.Table(
+        table.counts[samples, features].T, table.feature_ids[features], table.sample_ids[samples]
+    )
+    return qiime2.Artifact.import_data("FeatureTable[Frequency]", counts)
 
-    return use.init_artifact(name, factory)
+
+def _table(use: Any) -> Any:
+    return use.init_artifact("table", lambda: _part(_FITTED))
 
 
 def _new_table(use: Any) -> Any:
-    return _table(use, "new_table", slice(30, None))
+    return use.init_artifact("new_table", lambda: _part(_NEW))
+
+
+def _fitted(use: Any, output: str) -> Any:
+    def factory() -> qiime2.Artifact:
+        return getattr(PluginManager().plugins["mvae"].actions["fit_vae"](_part(_FITTED)), output)
+
+    return use.init_artifact(f"fitted_{output}", factory)
 
 
 def _metadata(use: Any) -> Any:
@@ -40,16 +56,8 @@ def _metadata(use: Any) -> Any:
 
 def _run(use: Any, action: str, **inputs: Any) -> Any:
     step = use.UsageAction(plugin_id="mvae", action_id=action)
-    # Some interfaces refuse a name twice in one example, and these examples chain actions.
-    names = {
-        name: f"{action}_{name}" if "model" in inputs or "models" in inputs else name
-        for name in step.get_action().signature.outputs
-    }
+    names = {name: name for name in step.get_action().signature.outputs}
     return use.action(step, use.UsageInputs(**inputs), use.UsageOutputNames(**names))
-
-
-def _fitted(use: Any) -> Any:
-    return _run(use, "fit_vae", table=_table(use))
 
 
 def _expect_line(output: Any, path: str, expression: str) -> None:
@@ -57,7 +65,8 @@ def _expect_line(output: Any, path: str, expression: str) -> None:
 
 
 def fit_vae(use: Any) -> None:
-    _expect_line(_fitted(use).coordinates, "coordinates.tsv", r"sample-id\tPC1\tPC2\tPC1_sd")
+    fitted = _run(use, "fit_vae", table=_table(use))
+    _expect_line(fitted.coordinates, "coordinates.tsv", r"sample-id\tPC1\tPC2\tPC1_sd.*")
 
 
 def fit_coda_pca(use: Any) -> None:
@@ -66,50 +75,51 @@ def fit_coda_pca(use: Any) -> None:
 
 
 def fine_tune(use: Any) -> None:
-    tuned = _run(use, "fine_tune", model=_fitted(use).model, table=_new_table(use))
+    tuned = _run(use, "fine_tune", pretrained_model=_fitted(use, "model"), table=_new_table(use))
     _expect_line(tuned.ordination, "ordination.txt", r"Site\t10\t2")
 
 
 def project(use: Any) -> None:
-    placed = _run(use, "project", model=_fitted(use).model, table=_new_table(use))
-    _expect_line(placed.coordinates, "coordinates.tsv", r"S40\t")
+    placed = _run(use, "project", model=_fitted(use, "model"), table=_new_table(use))
+    _expect_line(placed.coordinates, "coordinates.tsv", r"S40\t.*")
 
 
 def denoise(use: Any) -> None:
-    denoised = _run(use, "denoise", model=_fitted(use).model, table=_new_table(use))
+    denoised = _run(use, "denoise", model=_fitted(use, "model"), table=_new_table(use))
     denoised.denoised_table.assert_output_type("FeatureTable[RelativeFrequency]")
 
 
 def sample_distances(use: Any) -> None:
-    distances = _run(use, "sample_distances", coordinates=_fitted(use).coordinates)
-    _expect_line(distances.distance_matrix, "distance-matrix.tsv", r"S01\t0\t")
+    distances = _run(use, "sample_distances", coordinates=_fitted(use, "coordinates"))
+    _expect_line(distances.distance_matrix, "distance-matrix.tsv", r"S01\t0\t.*")
 
 
 def proportionality(use: Any) -> None:
-    found = _run(use, "proportionality", model=_fitted(use).model, n_neighbors=3)
-    _expect_line(found.pairs, "pairs.tsv", r"pair-1\tF\d+\tF\d+")
+    found = _run(use, "proportionality", model=_fitted(use, "model"), n_neighbors=3)
+    _expect_line(found.pairs, "pairs.tsv", r"pair-1\tF\d+\tF\d+.*")
 
 
 def balances(use: Any) -> None:
-    _expect_line(_run(use, "balances", model=_fitted(use).model).tree, "tree.nwk", r"\)n0:0;")
+    found = _run(use, "balances", model=_fitted(use, "model"))
+    _expect_line(found.tree, "tree.nwk", r".*\)n0:0;")
 
 
 def simulate(use: Any) -> None:
     simulated = _run(use, "simulate", n_samples=20, n_features=30)
-    _expect_line(simulated.phylogeny, "tree.nwk", "F30:")
+    _expect_line(simulated.phylogeny, "tree.nwk", ".*F30:.*")
 
 
 def summarize(use: Any) -> None:
-    fitted = _fitted(use)
-    inputs = {"model": fitted.model, "coordinates": fitted.coordinates, "metadata": _metadata(use)}
-    _expect_line(_run(use, "summarize", **inputs).visualization, "index.html", "fit converged")
+    inputs = {name: _fitted(use, name) for name in ("model", "coordinates")}
+    report = _run(use, "summarize", **inputs, metadata=_metadata(use))
+    _expect_line(report.visualization, "index.html", ".*fit converged.*")
 
 
 def evaluate(use: Any) -> None:
-    report = _run(use, "evaluate", models=[_fitted(use).model], table=_new_table(use))
-    _expect_line(report.visualization, "prediction.tsv", "1: marginal")
+    report = _run(use, "evaluate", models=[_fitted(use, "model")], table=_new_table(use))
+    _expect_line(report.visualization, "prediction.tsv", "1: marginal.*")
 
 
 def explore(use: Any) -> None:
     explored = _run(use, "explore", table=_table(use), metadata=_metadata(use))
-    _expect_line(explored.summary, "index.html", "fit converged")
+    _expect_line(explored.summary, "index.html", ".*fit converged.*")

@@ -56,7 +56,7 @@ def fit_coda_pca(
 
 
 def fine_tune(
-    model: Model,
+    pretrained_model: Model,
     table: BIOMV210Format,
     phylogeny: NewickFormat | None = None,
     n_components: int | None = None,
@@ -68,8 +68,8 @@ def fine_tune(
     device: str = AUTO,
     n_threads: int = ALL_CORES,
 ) -> FitOutputs:
-    settings = Settings.among(vars(model.settings) | locals())
-    return _fit(settings, table, phylogeny, device, n_threads, metadata, model)
+    settings = Settings.among(vars(pretrained_model.settings) | locals())
+    return _fit(settings, table, phylogeny, device, n_threads, metadata, pretrained_model)
 
 
 def _fit(

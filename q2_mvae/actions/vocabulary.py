@@ -84,6 +84,7 @@ INPUTS = {
         "the ordination. Features that it lacks are kept.",
     ),
     "model": Term(MVAEModel, "A fitted model."),
+    "pretrained_model": Term(MVAEModel, "The model to continue from."),
     "models": Term(List[MVAEModel], "The models to compare."),
     "true_model": Term(MVAEModel, "The truth behind a table from `simulate`."),
     "coordinates": Term(SampleData[MVAECoordinates], "Coordinates from a fit or from `project`."),

@@ -29,6 +29,21 @@ def test_usage_examples_run(action):
 
 
 @every_action
+def test_an_example_calls_its_own_action_alone(action):
+    """Galaxy merges the calls of an example into one test."""
+    (example,) = action.examples.values()
+    example(use := usage.DiagnosticUsage())
+    assert sum(record.source == "action" for record in use.render()) == 1
+
+
+@every_action
+def test_no_output_has_the_name_of_an_input(action):
+    """Galaxy would overwrite the input with it."""
+    signature = action.signature
+    assert set(signature.outputs).isdisjoint(signature.inputs | signature.parameters)
+
+
+@every_action
 def test_everything_has_help_and_every_number_a_range(action):
     signature = action.signature
     for name, spec in (signature.inputs | signature.parameters | signature.outputs).items():
