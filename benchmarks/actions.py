@@ -22,7 +22,7 @@ CALLS = {
     "simulate": {},
     "fit-vae": TABLE | {"i-phylogeny": "simulate/phylogeny.qza"},
     "fit-coda-pca": TABLE,
-    "fine-tune": {"pretrained_model": MODEL["model"]} | TABLE,
+    "fine-tune": {"i-pretrained-model": MODEL["i-model"]} | TABLE,
     "project": MODEL | TABLE,
     "denoise": MODEL | TABLE,
     "sample-distances": COORDINATES,
