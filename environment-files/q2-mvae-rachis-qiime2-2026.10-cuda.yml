@@ -6,7 +6,7 @@ channels:
 dependencies:
   - rachis-qiime2
   - plotly
-  - pytorch-gpu >=2.2
+  - pytorch-gpu >=2.4
   - pip
   - pip:
       # This checkout: pip runs in the folder that holds this file.

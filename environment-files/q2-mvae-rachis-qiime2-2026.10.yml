@@ -6,7 +6,7 @@ channels:
 dependencies:
   - rachis-qiime2
   - plotly
-  - pytorch-cpu >=2.2
+  - pytorch-cpu >=2.4
   - pip
   - pip:
       # This checkout: pip runs in the folder that holds this file.

@@ -26,7 +26,7 @@ requirements:
     - numpy
     - pandas
     - plotly
-    - pytorch >=2.2
+    - pytorch >=2.4
     - q2-emperor
     - q2-types
     - qiime2 >=2022.11
@@ -40,7 +40,9 @@ test:
     - pytest
   source_files:
     - docs
+    - environment-files
     - pyproject.toml
+    - recipe
     - tests
   imports:
     - qiime2.plugins.mvae
