@@ -13,7 +13,11 @@ set_up() {
         prefix=$root/.venv
         make_debian_venv "$prefix"
         install_pinned "$prefix" run
-        if [[ $1 == test ]]; then apt_install chromium chromium-driver; fi
+        if [[ $1 == test ]]; then
+            apt_install chromium chromium-driver
+            declare_debian_h5py
+            install_pinned "$prefix" plugins
+        fi
         if [[ $1 != demo ]]; then install_pinned "$prefix" "$1"; fi
         install_checkout "$prefix"
     else
@@ -39,6 +43,15 @@ active_environment() {
     return 1
 }
 
+# Debian lists its h5py under another name, so pip would put a second one on top of it for Qurro.
+declare_debian_h5py() {
+    local record
+    record=$("$prefix/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+    record+=/h5py-3.7.0.dist-info
+    mkdir -p "$record"
+    printf 'Metadata-Version: 2.1\nName: h5py\nVersion: 3.7.0\n' >"$record/METADATA"
+}
+
 make_conda_environment() {
     local conda
     conda=$(type -P conda || type -P mamba || type -P micromamba || echo "${CONDA_EXE:-${MAMBA_EXE-}}")
@@ -54,7 +67,9 @@ make_conda_environment() {
 extend_environment() {
     local tool tools=() needs=()
     if ! can_import "$prefix" torch; then
-        if [[ $(uname -s) == Linux ]]; then needs+=("$(grep '^torch==' ci/requirements/run.txt)"); fi
+        [[ $(uname -s) != Darwin ]] || die "On a Mac, PyTorch comes from conda." \
+            "Run 'conda install -c conda-forge \"pytorch-cpu>=2.4\"', and try again."
+        needs+=("$(grep '^torch==' ci/requirements/run.txt)")
         # torch may upgrade setuptools, and older QIIME 2 releases need its pkg_resources.
         if can_import "$prefix" pkg_resources; then needs+=("setuptools<81"); fi
     fi
