@@ -51,6 +51,16 @@ make_debian_venv() {
     add_qiime_command "$1"
 }
 
+# make_rachis_venv PREFIX: the 2026 framework, with this checkout.
+# PyPI has the framework but none of its plugins, so Debian's are linked in.
+make_rachis_venv() {
+    install_debian_qiime
+    can_import "$1" pip || /usr/bin/python3 -m venv "$1"
+    install_pinned "$1" rachis run
+    install_checkout "$1"
+    "$1/bin/python" ci/link_plugins.py
+}
+
 # add_qiime_command PREFIX
 add_qiime_command() {
     if [[ ! -e $1/bin/qiime && -e /usr/bin/qiime ]] && can_import "$1" q2cli; then
