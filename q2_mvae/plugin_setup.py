@@ -7,7 +7,7 @@ from q2_types.sample_data import SampleData
 from qiime2.plugin import Citations, Plugin
 
 from . import __version__
-from .actions import explore, fit, simulate, use, visualize
+from .actions import differential, explore, fit, reporting, simulate, use, visualize
 from .actions import vocabulary as words
 from .actions.registration import register
 from .types import formats, semantic, transformers
@@ -32,6 +32,8 @@ plugin.register_formats(
     formats.MVAEModelArraysFormat,
     formats.MVAEModelTreeFormat,
     formats.MVAEModelDirFmt,
+    formats.MVAEReportFileFormat,
+    formats.MVAEReportDirFmt,
 )
 plugin.register_semantic_types(
     semantic.MVAEModel,
@@ -39,8 +41,10 @@ plugin.register_semantic_types(
     semantic.MVAECoordinates,
     semantic.MVAEBalances,
     semantic.MVAEProportionality,
+    semantic.MVAEReport,
 )
 plugin.register_semantic_type_to_format(semantic.MVAEModel, formats.MVAEModelDirFmt)
+plugin.register_semantic_type_to_format(semantic.MVAEReport, formats.MVAEReportDirFmt)
 for transformer in transformers.MODEL_TRANSFORMERS:
     plugin.register_transformer(transformer)
 for semantic_type, directory in [
@@ -105,7 +109,8 @@ register(
     plugin.methods,
     use.sample_distances,
     "Distances between samples",
-    "Aitchison distances that match the plotted coordinates, for PERMANOVA or a classifier.",
+    "Aitchison distances that match the plotted coordinates. To test whether groups differ, "
+    "use `differential`.",
     ["distance_matrix"],
 )
 register(
@@ -156,4 +161,21 @@ register(
     "Fit, report and plot in one step",
     "Run `fit-vae`, `proportionality`, `summarize` and `emperor biplot`. Start here.",
     [*FIT, "pairs", "summary", "emperor"],
+)
+register(
+    plugin.pipelines,
+    differential.differential,
+    "Test whether groups differ, and in which taxa",
+    "Test the whole community, each feature and, with a tree, each clade against a metadata "
+    "column. Covariates, repeated samples and uneven depth are allowed for.",
+    ["differentials", "report"],
+    phylogeny=words.TREE_TO_TEST,
+    metadata=words.STUDY_METADATA,
+    covariates=words.HELD_CONSTANT,
+)
+register(
+    plugin.visualizers,
+    reporting._show_report,
+    "Show a pipeline's report",
+    "The last step of the pipelines that return a report. You need not run it yourself.",
 )

@@ -4,6 +4,7 @@ Each calls one action, since Galaxy turns an example into one test of one tool.
 """
 
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import biom
@@ -13,6 +14,7 @@ from qiime2.sdk import PluginManager
 
 from q2_mvae.core import simulation
 from q2_mvae.core.settings import Scenario
+from q2_mvae.types.formats import MVAEReportDirFmt
 
 _FITTED, _NEW = slice(0, 30), slice(30, None)
 
@@ -123,3 +125,20 @@ def evaluate(use: Any) -> None:
 def explore(use: Any) -> None:
     explored = _run(use, "explore", table=_table(use), metadata=_metadata(use))
     _expect_line(explored.summary, "index.html", ".*fit converged.*")
+
+
+def differential(use: Any) -> None:
+    found = _run(use, "differential", table=_table(use), metadata=_metadata(use), column="site")
+    _expect_line(found.differentials, "differentials.tsv", r"feature-id\tskin_lfc\t.*")
+
+
+def _show_report(use: Any) -> None:
+    def factory() -> qiime2.Artifact:
+        from q2_mvae.report.page import write_page
+
+        folder = MVAEReportDirFmt()
+        write_page(Path(str(folder)), "A report", "Its answer.", [], [])
+        return qiime2.Artifact.import_data("MVAEReport", folder)
+
+    shown = _run(use, "_show_report", page=use.init_artifact("page", factory))
+    _expect_line(shown.visualization, "index.html", ".*Its answer.*")

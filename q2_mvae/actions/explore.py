@@ -13,7 +13,7 @@ from q2_mvae.core.model import Model
 from q2_mvae.core.settings import ALL_CORES, AUTO, N_NEIGHBORS, Settings
 from q2_mvae.core.wording import counted, some
 
-from .inputs import read_lineages, read_table, require_column
+from .inputs import read_lineages, read_table, require_column, viewed
 from .outputs import PLOTTED_AXES
 from .running import tell
 
@@ -42,7 +42,7 @@ def explore(
     for_fit = {name: value for name, value in locals().items() if name not in _NOT_FOR_THE_FIT}
     require_column(subject, metadata)
     emperor_biplot = ctx.get_action("emperor", "biplot")
-    taxa = None if taxonomy is None else taxonomy.view(pd.DataFrame)
+    taxa = viewed(taxonomy, pd.DataFrame)
     if taxa is not None:  # fail before the fit, not after it
         read_lineages(taxa, read_table(table.view(BIOMV210Format)).feature_ids)
     model, loadings, coordinates, ordination, biplot = ctx.get_action("mvae", "fit_vae")(**for_fit)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,18 @@ from q2_types.feature_table import BIOMV210Format
 from q2_types.tree import NewickFormat
 
 from q2_mvae.biom_file import read_biom
+from q2_mvae.core.data.columns import require_columns
 from q2_mvae.core.data.covariates import Metadata
 from q2_mvae.core.data.newick import Phylogeny, read_newick
 from q2_mvae.core.data.table import Table
 from q2_mvae.core.data.taxonomy import lineages_in_ids
 from q2_mvae.core.errors import mismatch
 from q2_mvae.core.wording import counted, some
+
+
+def viewed(artifact: qiime2.Artifact | None, view: type) -> Any:
+    """A pipeline gets its optional inputs as artifacts."""
+    return None if artifact is None else artifact.view(view)
 
 
 def read_table(file: BIOMV210Format, metadata: qiime2.Metadata | None = None) -> Table:
@@ -57,9 +64,7 @@ def read_metadata(metadata: qiime2.Metadata | None) -> Metadata:
 
 
 def require_column(name: str | None, metadata: qiime2.Metadata | None) -> None:
-    if name is not None and (metadata is None or name not in metadata.columns):
-        found = "Give the metadata." if metadata is None else f"It has {some(metadata.columns)}."
-        raise ValueError(f"The metadata has no column {name!r}. {found}")
+    require_columns(filter(None, [name]), () if metadata is None else metadata.columns)
 
 
 def read_lineages(taxonomy: pd.DataFrame | None, feature_ids: np.ndarray) -> list[str] | None:

@@ -44,15 +44,21 @@ def loadings_frame(model: Model) -> pd.DataFrame:
     return frame.assign(own_sd=np.sqrt(parameters.noise)) if model.method.has_posterior else frame
 
 
-def balances_frame(model: Model, lineages: list[str] | None) -> pd.DataFrame:
-    tree, parameters = model.tree, model.parameters
-    sds = np.sqrt(tree.balance_variances(parameters.loading_variances))
+def nodes_frame(model: Model, lineages: list[str] | None) -> pd.DataFrame:
+    """The two sides of each of the tree's nodes."""
+    tree = model.tree
     index = pd.Index(tree.node_names(model.feature_ids), name="feature-id")
-    frame = _by_axis(model, tree.to_balances(parameters.loadings), sds, index)
-    frame[["numerator_features", "denominator_features"]] = np.diff(tree.splits).astype(float)
+    sizes = np.diff(tree.splits).astype(float)
+    frame = pd.DataFrame(sizes, index, ["numerator_features", "denominator_features"])
     if lineages:
         frame["numerator"], frame["denominator"] = describe_sides(tree, lineages)
     return frame
+
+
+def balances_frame(model: Model, lineages: list[str] | None) -> pd.DataFrame:
+    tree, parameters, nodes = model.tree, model.parameters, nodes_frame(model, lineages)
+    sds = np.sqrt(tree.balance_variances(parameters.loading_variances))
+    return _by_axis(model, tree.to_balances(parameters.loadings), sds, nodes.index).join(nodes)
 
 
 def placement(projection: "Projection", projected: bool = False) -> Placed:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from q2_types.distance_matrix import DistanceMatrix
-from q2_types.feature_data import FeatureData, Taxonomy
+from q2_types.feature_data import Differential, FeatureData, Taxonomy
 from q2_types.feature_table import FeatureTable, Frequency, RelativeFrequency
 from q2_types.ordination import PCoAResults
 from q2_types.sample_data import SampleData
@@ -11,6 +11,7 @@ from q2_types.tree import Phylogeny, Rooted
 from qiime2.plugin import (
     Bool,
     Choices,
+    Float,
     Int,
     List,
     Metadata,
@@ -28,6 +29,7 @@ from q2_mvae.types.semantic import (
     MVAELoadings,
     MVAEModel,
     MVAEProportionality,
+    MVAEReport,
 )
 
 
@@ -66,6 +68,10 @@ FEATURE_DISTANCES = Term(
     DistanceMatrix, "Distances between features. Those that move together are close."
 )
 
+STUDY_METADATA = Term(Metadata, "Sample metadata, with the columns that are named here.")
+TREE_TO_TEST = Term(Phylogeny[Rooted], "A tree of the features, so that clades are tested too.")
+HELD_CONSTANT = Term(List[Str], "Metadata columns to hold constant, such as age or batch.")
+
 _AS_COUNTS, _DENOISED = TypeMap(
     {
         Bool % Choices(False): FeatureTable[RelativeFrequency],
@@ -93,6 +99,7 @@ INPUTS = {
         "Pairs from `proportionality`. Without them, the model's own are shown.",
     ),
     "taxonomy": Term(FeatureData[Taxonomy], "Taxa by which to name features and clades."),
+    "page": Term(MVAEReport, "A report's files."),
 }
 
 PARAMETERS = {
@@ -126,6 +133,20 @@ PARAMETERS = {
         Str,
         "A metadata column that says which samples come from one person, animal or site, so that "
         "they are not counted as independent.",
+    ),
+    "column": Term(Str, "The metadata column to test: groups, or numbers."),
+    "reference": Term(
+        Str, "The level that the others are compared with. If left out, it is the first in order."
+    ),
+    "independent": Term(
+        Bool, "The samples are independent, though a metadata column looks like a subject."
+    ),
+    "trend": Term(
+        Bool, "A column that holds just 0, 1, 2… or 1, 2, 3… is an amount, and not numbered groups."
+    ),
+    "min_prevalence": Term(
+        Float % Range(0, 1, inclusive_end=True),
+        "A feature or a clade is tested if this share of the samples hold it.",
     ),
     "label": Term(Str, "A metadata column to predict from each model's coordinates."),
     "host": Term(
@@ -161,5 +182,11 @@ OUTPUTS = {
     "phylogeny": Term(Phylogeny[Rooted], "A random tree of the features."),
     "true_model": Term(MVAEModel, "The model that the counts were drawn from."),
     "summary": Term(Visualization, "A report on the fit."),
+    "differentials": Term(
+        FeatureData[Differential],
+        "Each feature's change in natural log, relative to the typical feature, with its standard "
+        "error, p and q.",
+    ),
+    "report": Term(Visualization, "The answer, with plots and tables to download."),
     "emperor": Term(Visualization, "An Emperor biplot."),
 }

@@ -14,6 +14,7 @@ AUTO = "auto"
 DEVICES = (AUTO, "cpu", "cuda")
 ALL_CORES = 0
 N_NEIGHBORS = 10
+MIN_PREVALENCE = 0.1
 
 
 class Option(NamedTuple):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .data.table import index_of
+from .data.table import index_of, reads_of
 from .engine.blocks import BlockedTable
 from .engine.compute import to_array
 from .methods.job import Job, Placement, Samples
@@ -19,7 +19,7 @@ from .model import DepthEffect, Parameters, knot_weights
 _MOST_COPIES = 600  # their noise then adds little to that of a few hundred samples
 _MOST_COPIES_OF_ONE = 4  # so that a small table's copies take less time than its fit
 _SHARES = (0.05, 0.4)  # the least and the most of its reads that a copy keeps
-_TOLERANCE = 1e-2  # for placing a copy; only their mean matters
+COPY_TOLERANCE = 1e-2  # for placing a copy; only their mean matters
 _KNOT_SPACING = 1.2  # in log reads. Closer knots would follow the chance differences of samples.
 _BELOW_SHALLOWEST = 1.2  # in log reads: how far the copies let us see, for samples yet to come
 _LEAST_READS = 20  # with fewer, a sample is mostly its prior, and the correction fades away
@@ -70,9 +70,9 @@ def _thinned_copies(
 
     shares = np.geomspace(*_SHARES, count)
     floor = min(compute.gather([float(job.table.counts.data.min())]))
-    copies = _thin(counts, shares, floor, job.generator)
-    kept = _reads(copies) > np.exp(least_log_reads)
-    whole = _Seen(factors, np.log(_reads(counts))).take(kept)
+    copies = thin(counts, shares, floor, job.generator)
+    kept = reads_of(copies) > np.exp(least_log_reads)
+    whole = _Seen(factors, np.log(reads_of(counts))).take(kept)
     if not kept.any():
         return whole, whole
     table = BlockedTable(copies[kept], compute.alone(), parameters.rank)
@@ -81,13 +81,13 @@ def _thinned_copies(
         covariates=compute.tensor(covariates[kept]),
         guessed_factors=compute.tensor(factors[kept]),
         guessed_offsets=compute.tensor((offsets + np.log(shares))[kept]),
-        tolerance=_TOLERANCE,
+        tolerance=COPY_TOLERANCE,
     )
     again = job.method.place(parameters, samples)
-    return whole, _Seen(again.factors, np.log(_reads(table.counts)))
+    return whole, _Seen(again.factors, np.log(reads_of(table.counts)))
 
 
-def _thin(
+def thin(
     counts: sp.csr_matrix, shares: np.ndarray, floor: float, generator: np.random.Generator
 ) -> sp.csr_matrix:
     """Counts that fall under the table's smallest are lost, as they would be to its denoiser."""
@@ -96,10 +96,6 @@ def _thin(
     copies.data = np.where(drawn < np.floor(floor), 0.0, drawn)
     copies.eliminate_zeros()
     return copies
-
-
-def _reads(counts: sp.csr_matrix) -> np.ndarray:
-    return np.asarray(counts.sum(1, dtype=np.float64)).ravel()
 
 
 def _fit_curves(

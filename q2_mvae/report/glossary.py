@@ -24,6 +24,11 @@ _TERMS = {
         "Negative log likelihood: how surprised a model is by reads that it has not seen. Lower is "
         "better."
     ),
+    "p": "The chance of a result at least this strong if there were no real difference.",
+    "q": (
+        "p, adjusted for the number of tests. Of the results with q under 0.05, about one in "
+        "twenty at most is expected to be false."
+    ),
     "Rank": "A model's number of axes.",
     "Total variation": "The share of reads that would have to move to match the prediction.",
     "known_share": "The share of a sample's reads that are in features the model knows.",

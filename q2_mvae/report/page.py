@@ -1,8 +1,9 @@
-"""One page layout for both visualizers: a verdict, then sections of plots and tables."""
+"""One page layout for every report: a verdict, then sections of plots and tables."""
 
 import html
 import shutil
 import textwrap
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -48,16 +49,16 @@ def write_page(
     lead: str,
     verdict: list[Finding],
     sections: list[Section],
-    script: str = "",
+    scripts: Sequence[str] = (),
     data: Any = None,
 ) -> None:
-    """`lead` is the answer in a sentence. The asset `script` draws the widgets from `data`."""
+    """`lead` is the answer in a sentence. The assets in `scripts` draw the widgets from `data`."""
     for section in sections:
         for name, frame in section.downloads.items():
             _spreadsheet_safe(frame).to_csv(
                 folder / name, sep="\t", index=False, float_format="%.7g"
             )
-    for name in filter(None, ("page.js", "page.css", script)):
+    for name in ("page.js", "page.css", *scripts):
         shutil.copyfile(_ASSETS / name, folder / name)
     (folder / "plotly.min.js").write_text(get_plotlyjs(), encoding="utf-8")
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(_ASSETS), autoescape=True)
@@ -67,10 +68,19 @@ def write_page(
         verdict=sorted(verdict, key=lambda finding: not finding.needs_attention),
         sections=sections,
         terms=terms_in(lead, *verdict, *((s.title, s.text, s.columns) for s in sections)),
-        script=script,
+        scripts=scripts,
         data=data,
     )
     (folder / "index.html").write_text(page, encoding="utf-8")
+
+
+def left_out_section(rows: list[tuple[str, str, str]], title: str = "Left out") -> Section:
+    """From the kind of each thing that was left out, its ID and the reason."""
+    frame = pd.DataFrame(rows, columns=["kind", "id", "what happened"])
+    if frame.empty:
+        return Section(title, "Nothing is recorded.")
+    totals = frame.groupby(["kind", "what happened"], sort=False).size().reset_index(name="count")
+    return Section(title, "The download lists every ID.", totals, downloads={"left-out.tsv": frame})
 
 
 def label(text: object) -> str:
@@ -90,6 +100,10 @@ def numbers(values: Any, digits: int = 5) -> list[float | None]:
         float(f"{value:.{digits}g}") if np.isfinite(value) else None
         for value in np.asarray(values, float)
     ]
+
+
+def p_value(p: float) -> str:
+    return f"p = {p:.2g}"
 
 
 def figure(

@@ -43,6 +43,22 @@ class MVAEModelDirFmt(model.DirectoryFormat):
             raise ValidationError(str(error)) from error
 
 
+class MVAEReportFileFormat(model.BinaryFileFormat):
+    def _validate_(self, level: str) -> None:
+        """A page, a script or a download."""
+
+
+class MVAEReportDirFmt(model.DirectoryFormat):
+    """A finished page, on its way from a pipeline to a visualizer."""
+
+    page = model.File("index.html", format=MVAEReportFileFormat)
+    parts = model.FileCollection(r".+\.(js|css|tsv)", format=MVAEReportFileFormat)
+
+    @parts.set_path_maker
+    def _part_path(self, name: str) -> str:
+        return name
+
+
 class TableFormat(model.TextFileFormat):
     """A QIIME 2 metadata file with some required columns."""
 

@@ -9,3 +9,4 @@ MVAELoadings = SemanticType("MVAELoadings", variant_of=FeatureData.field["type"]
 MVAECoordinates = SemanticType("MVAECoordinates", variant_of=SampleData.field["type"])
 MVAEBalances = SemanticType("MVAEBalances")
 MVAEProportionality = SemanticType("MVAEProportionality")
+MVAEReport = SemanticType("MVAEReport")

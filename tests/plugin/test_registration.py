@@ -60,7 +60,13 @@ def test_signatures_stay_within_galaxys_limits(action):
         choices = list(spec.qiime_type)
         assert len(choices) == 1 or all(choice.name != "List" for choice in choices)
         for kind in members(spec.qiime_type):
-            assert kind.name in ("Int", "Str", "Bool", "Metadata")  # Threads would be hidden
+            assert kind.name in (
+                "Int",
+                "Float",
+                "Str",
+                "Bool",
+                "Metadata",
+            )  # Threads would be hidden
             assert kind.name != "Int" or kind.predicate.to_ast()["inclusive"][0]
     for name, spec in action.signature.outputs.items():  # Galaxy matches the exact type
         assert ("%" in str(spec.qiime_type)) == (name == "biplot")

@@ -26,7 +26,7 @@ class Table:
 
     @cached_property
     def reads(self) -> np.ndarray:
-        return np.asarray(self.counts.sum(1, dtype=np.float64)).ravel()
+        return reads_of(self.counts)
 
     @cached_property
     def prevalence(self) -> np.ndarray:
@@ -46,6 +46,10 @@ class Table:
             counts, feature_ids = counts[:, features], feature_ids[features]
             counts.sort_indices()  # so that sums round alike whatever the order was
         return self if counts is self.counts else Table(counts, sample_ids, feature_ids)
+
+
+def reads_of(counts: sp.csr_matrix) -> np.ndarray:
+    return np.asarray(counts.sum(1, dtype=np.float64)).ravel()
 
 
 @dataclass(frozen=True)

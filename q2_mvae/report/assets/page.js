@@ -6,6 +6,7 @@ const WIDGETS = {}; // a page's own script adds to these
 const COLOURS = ["#2a6fb0", "#e07b1a", "#2f9e62", "#c93c3c", "#8659b5", "#8a5a44", "#d663ae",
   "#1aa9bd", "#a3a326", "#1c2530"];
 const GREY = "#b6bdc4";
+const LOW_END = "#0f5f66", HIGH_END = "#8c1d5b"; // not among the samples' colours
 
 // Whole numbers such as 200 and 1,000. Left alone, a log axis shows the bare digits 2 and 5.
 function logTicks(traces, key) {
@@ -69,6 +70,7 @@ function menu(controls, name, options, first, onchange) {
 }
 
 const title = (text) => ({ title: { text } });
+const bars = (array, color) => array && { type: "data", array, color, thickness: 1, width: 0 };
 
 // A widget builds its controls, and returns the function that draws what they say.
 function drawPage() {

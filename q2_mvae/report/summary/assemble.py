@@ -42,4 +42,4 @@ def write_summary(folder: Path, study: Study, notices: list[str]) -> None:
         else f"Ordination of {size}"
     )
     lead = lead_sentence(study, meaning, findings)
-    write_page(folder, title, lead, findings, sections, "summary.js", data)
+    write_page(folder, title, lead, findings, sections, ["map.js", "summary.js"], data)

@@ -11,8 +11,6 @@ from q2_mvae.core.data.taxonomy import feature_names
 from q2_mvae.core.model import Model
 from q2_mvae.types.account import Account
 
-_Z_90 = 1.645
-
 
 @dataclass(frozen=True)
 class Study:
@@ -56,8 +54,3 @@ class Study:
     def left_out(self) -> list[LeftOut]:
         """What happened to these samples' table, which in a projection is not the model's."""
         return self.account.left_out + ([] if self.is_projection else self.model.record.left_out)
-
-
-def half_widths(frame: pd.DataFrame, axis: str) -> pd.Series | None:
-    """Of the 90% intervals, if the frame has any."""
-    return _Z_90 * frame[f"{axis}_sd"] if f"{axis}_sd" in frame else None

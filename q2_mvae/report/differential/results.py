@@ -1,0 +1,71 @@
+"""The results of `differential` as labelled tables."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from q2_mvae.core.analysis.differential.analysis import Comparison, Differences
+from q2_mvae.core.data.taxonomy import feature_names
+
+LEVEL = 0.05
+_UNSEEN = {"lfc": 0, "se": 10, "p": 1, "q": 1, "margin": 20}  # Qurro allows no empty cells
+
+
+@dataclass(frozen=True)
+class Results:
+    found: Differences
+    lineages: list[str] | None
+    nodes: pd.DataFrame  # the two sides of each of the tree's balances
+
+    @property
+    def column(self) -> str:
+        return self.found.design.question.column
+
+    @property
+    def reference(self) -> str | None:
+        return next(iter(self.found.design.levels), None)
+
+    def title(self, name: str) -> str:
+        if self.reference is None:
+            return f"a rise of 1 in {name}"
+        return f"{name} against {self.reference}"
+
+    @cached_property
+    def about_features(self) -> pd.DataFrame:
+        ids = self.found.placed.table.feature_ids
+        about = {"name": feature_names(list(ids), self.lineages), "taxon": self.lineages}
+        frame = pd.DataFrame(about, pd.Index(ids, name="feature-id"))
+        return frame.dropna(axis=1)
+
+    @cached_property
+    def features(self) -> dict[str, pd.DataFrame]:
+        return {name: self._features(one) for name, one in self.found.comparisons.items()}
+
+    @cached_property
+    def balances(self) -> dict[str, pd.DataFrame]:
+        return {
+            name: self.nodes.iloc[one.nodes].assign(**one.balances._asdict())
+            for name, one in self.found.comparisons.items()
+            if one.balances
+        }
+
+    @property
+    def differentials(self) -> pd.DataFrame:
+        parts = [
+            frame[["lfc", "se", "p", "q"]].add_prefix(f"{name}_")
+            for name, frame in self.features.items()
+        ]
+        return pd.concat(parts, axis=1)
+
+    def _features(self, one: Comparison) -> pd.DataFrame:
+        tested, table, contrast = self.found.tested, self.found.placed.table, one.contrast
+        about = self.about_features.iloc[tested]
+        effects = pd.DataFrame(one.features._asdict(), about.index[one.seen])
+        # A column of numbers is split at its mean. Each cell counts once, however many samples.
+        values, counts = contrast.terms[:, 0], table.counts[contrast.rows][:, tested]
+        weights = np.asarray(contrast.pooling.sum(0)).ravel()
+        sides = np.array([values <= values.mean(), values > values.mean()]) * weights
+        before, after = sides / sides.sum(1, keepdims=True) / table.reads[contrast.rows] @ counts
+        return about.join(effects).fillna(_UNSEEN).assign(share_before=before, share_after=after)
