@@ -66,6 +66,15 @@ def test_qurro_ranks_the_features_by_their_loadings(folder):
     assert rows["Taxon"].str.contains("Firmicutes").all()
 
 
+def test_qurro_ranks_the_features_by_their_fold_changes(folder):
+    make.actions_of("qurro")
+    run_commands(code(PAGE, "bash", "Qurro: a log-ratio between groups"), folder)
+    changes = frame(folder / "differentials.qza")["tongue_lfc"]
+    rows = ranked(folder / "ranked-differentials.qzv").loc[changes.index]
+    assert np.allclose(rows["tongue_lfc"], changes, atol=1e-4)
+    assert rows["Taxon"].str.contains("Firmicutes").all()
+
+
 def test_the_neighbours_predict_the_site(folder):
     make.actions_of("sample-classifier")
     run_commands(code(PAGE, "bash", "Classifying"), folder)
