@@ -84,6 +84,16 @@ def labelled(data, name):
     return table, metadata.loc[table.sample_ids]
 
 
+def as_artifacts(table, **columns):
+    """For timing an action as users call it."""
+    import biom
+    import qiime2
+
+    counts = biom.Table(table.counts.T, table.feature_ids, table.sample_ids)
+    frame = pd.DataFrame({"row": 0, **columns}, pd.Index(table.sample_ids, name="id"))
+    return qiime2.Artifact.import_data("FeatureTable[Frequency]", counts), qiime2.Metadata(frame)
+
+
 def fit_model(table, compute, kind="marginal", rank=10, pretrained=None, **settings):
     settings = Settings(kind, rank, **{"min_feature_prevalence": 1} | settings)
     return fit(Inputs(table, pretrained=pretrained), settings, compute)

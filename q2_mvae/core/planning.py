@@ -32,6 +32,7 @@ class Inputs:
     phylogeny: Phylogeny | None = None
     metadata: Metadata | None = None
     pretrained: Model | None = None
+    any_units: bool = False  # the table may hold intensities, which look like fractions of reads
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def plan_fit(
 ) -> Plan:
     given, old, metadata = inputs.table, inputs.pretrained, inputs.metadata or {}
     require_abundances(given, compute.total_array)
-    verdict = depth_of(given, compute.total_array)
+    verdict = depth_of(given, compute.total_array, inputs.any_units)
     counts, depth = as_counts(given, verdict)
     given = counts if settings.method.models_reads else given
     filters = settings if verdict is Depth.READS else replace(settings, min_sample_reads=0)

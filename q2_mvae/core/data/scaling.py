@@ -43,8 +43,8 @@ NOTICES = {
 }
 
 
-def depth_of(table: Table, total: Total = np.asarray) -> Depth:
-    """The verdict on a table that is to be fitted."""
+def depth_of(table: Table, total: Total = np.asarray, any_units: bool = False) -> Depth:
+    """The verdict on a table that is to be fitted. In `any_units`, fractions are never reads."""
     table = table.with_reads()
     signs, totals = _Signs(table), table.reads
     log_sum, count = total(np.array([np.log(totals).sum(), len(totals)]))
@@ -53,7 +53,7 @@ def depth_of(table: Table, total: Total = np.asarray) -> Depth:
     has_small_counts = total(np.array([(signs.least < _NO_READ_IS_SO_RARE).any()]))[0]
 
     off = abs(totals - typical)
-    closed = (off < _EVEN * typical) | (totals <= MAX_PERCENT_TOTAL)
+    closed = (off < _EVEN * typical) | (totals <= MAX_PERCENT_TOTAL) | any_units
     # Rarefied samples have the very same total. Rounded ones differ by what rounding adds up to.
     by_rounding = (off > 1e-9 * typical) & (off < np.sqrt(table.counts.getnnz(1)) / 2)
     rounded = is_power_of_ten(totals, _EVEN) & by_rounding & has_zeros

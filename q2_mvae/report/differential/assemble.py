@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from q2_mvae.core.analysis.community import SHUFFLES
 from q2_mvae.core.analysis.differential.analysis import LEAST_SAMPLES
-from q2_mvae.core.analysis.differential.community import SHUFFLES
 from q2_mvae.report.clades import MEMBERS_TEXT, balance_names, member_rows, members
 from q2_mvae.report.page import (
     Finding,
@@ -67,11 +67,13 @@ def _features(results: Results) -> Section:
     sides = "in the reference and in the level"
     if results.reference is None:
         sides = f"below and above the mean of {results.column}"
+    all_typical = all(one.to_typical for one in results.found.comparisons.values())
+    exception = "" if all_typical else ", or to all the reads where a note above says so"
     text = (
         f"The {_TOP_FEATURES} with the strongest evidence, with 95% intervals; filled marks have "
         f"q < {LEVEL}. Sequencing cannot show absolute amounts, so each effect is a change in "
-        "log-ratio: relative to the typical feature. Beside it is the feature's mean share of the "
-        f"reads {sides}. The two can disagree, since a bloom lowers every other share."
+        f"log-ratio: relative to the typical feature{exception}. Beside it is the feature's mean "
+        f"share of the reads {sides}. The two can disagree, since a bloom lowers all other shares."
     )
     downloads = {"features.tsv": _stacked(results, results.features)}
     return Section("Features", text, widget="features", downloads=downloads)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from q2_mvae.core.analysis.differential.analysis import Comparison, Differences
@@ -60,12 +59,6 @@ class Results:
         return pd.concat(parts, axis=1)
 
     def _features(self, one: Comparison) -> pd.DataFrame:
-        tested, table, contrast = self.found.tested, self.found.placed.table, one.contrast
-        about = self.about_features.iloc[tested]
+        about, (before, after) = self.about_features.iloc[self.found.tested], one.shares
         effects = pd.DataFrame(one.features._asdict(), about.index[one.seen])
-        # A column of numbers is split at its mean. Each cell counts once, however many samples.
-        values, counts = contrast.terms[:, 0], table.counts[contrast.rows][:, tested]
-        weights = np.asarray(contrast.pooling.sum(0)).ravel()
-        sides = np.array([values <= values.mean(), values > values.mean()]) * weights
-        before, after = sides / sides.sum(1, keepdims=True) / table.reads[contrast.rows] @ counts
         return about.join(effects).fillna(_UNSEEN).assign(share_before=before, share_after=after)

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from q2_mvae.core.analysis.differential.reference import FURTHEST_FOLD
 from q2_mvae.core.wording import counted, some
 from q2_mvae.report.page import Finding, p_value
 
@@ -84,6 +85,11 @@ def cautions(results: Results) -> list[str]:
             notices.append(
                 f"With {contrast.n_subjects} subjects, the test of the whole community cannot "
                 f"reach p < {LEVEL} for {title}."
+            )
+        if not one.to_typical:
+            notices.append(
+                f"For {title}, most features change over {FURTHEST_FOLD}-fold, so none is typical "
+                "of both sides. These effects are changes in share of the reads."
             )
         if one.least_kept < _HEAVY_THINNING:
             notices.append(f"For {title}, depths differ so much that rare features may be missed.")

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
+from q2_mvae.core.analysis.community import Community, compare_communities
+from q2_mvae.core.analysis.contrast import Contrast
 from q2_mvae.core.data.columns import Unused, described
 from q2_mvae.core.engine.compute import Compute
 from q2_mvae.core.engine.monitor import Progress
@@ -15,11 +17,10 @@ from q2_mvae.core.projection import Projection
 from q2_mvae.core.settings import Settings
 
 from .clades import branch_reads, node_batches, rarer_branch_prevalence
-from .community import Community, compare_communities
-from .contrast import Contrast
 from .effects import Chance, Effects, Estimates, Regression, main_directions
 from .matching import Matched, match_depths
 from .question import Design, Question
+from .reference import Reference, choose_reference, mean_shares
 from .repeats import require_independence
 from .scores import Scores, blended, mean_of, model_scores, observed_scores
 
@@ -33,6 +34,8 @@ class Comparison:
     """A level against the reference, or a rise of 1 in a column of numbers."""
 
     contrast: Contrast
+    to_typical: bool  # effects are relative to the typical feature, or else to all the reads
+    shares: np.ndarray  # of the tested features, on each side
     least_kept: float  # of a sample's reads, after depths were matched
     community: Community
     seen: np.ndarray  # whether enough of these samples hold each of the tested features
@@ -75,7 +78,8 @@ def find_differences(
     }
     community = next(iter(comparisons.values())).community
     if len(comparisons) > 1:
-        matched = match_depths(placed, design.whole, tested, compute, generator)
+        by_reads = Reference(is_typical=False, loadings=np.zeros(0))
+        matched = match_depths(placed, design.whole, by_reads, compute, generator)
         community = _community(matched, design.whole, generator)
     return Differences(design, placed, unused, tested, community, comparisons)
 
@@ -113,7 +117,8 @@ def _compare(
     compute: Compute,
     generator: np.random.Generator,
 ) -> Comparison:
-    matched = match_depths(placed, contrast, tested, compute, generator)
+    reference = choose_reference(placed, contrast, tested)
+    matched = match_depths(placed, contrast, reference, compute, generator)
     prevalence = np.mean([copy.table.prevalence for copy in matched.copies], axis=0)
     seen = prevalence[tested] >= LEAST_SAMPLES
     features, tree = tested[seen], placed.model.tree
@@ -129,14 +134,16 @@ def _compare(
         ]
         return contrast.cleared(mean_of(scores).log_ratios)
 
-    modelled = mean_of([model_scores(copy, features, contrast, compute) for copy in matched.copies])
+    modelled = mean_of(
+        [model_scores(copy, features, contrast, reference, compute) for copy in matched.copies]
+    )
     scores = blended(
         contrast.cleared(modelled.log_ratios),
         observed([copy.table.counts[:, features] for copy in matched.copies]),
     )
     regression = Regression(contrast, main_directions(scores, contrast.freedom, generator))
     estimates = regression(scores)
-    chance = Chance(estimates, regression)
+    chance = Chance(estimates, regression, reference.is_typical)
 
     def of_balances(nodes: np.ndarray) -> Estimates:
         branches = [branch_reads(copy.table.counts, tree, nodes) for copy in matched.copies]
@@ -153,10 +160,12 @@ def _compare(
         balances = chance.removed_from(joined, relative=False)
     return Comparison(
         contrast=contrast,
+        to_typical=reference.is_typical,
+        shares=mean_shares(placed, contrast, tested),
         least_kept=matched.least_kept,
         community=_community(matched, contrast, generator),
         seen=seen,
-        features=chance.removed_from(estimates, relative=True),
+        features=chance.removed_from(estimates, relative=reference.is_typical),
         nodes=nodes,
         balances=balances,
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from .contrast import Contrast, basis_of
+from q2_mvae.core.analysis.contrast import Contrast, basis_of
 
 MOST_FACTORS = 30
 _CELLS_PER_FACTOR = 3
@@ -103,9 +103,9 @@ class Chance:
     The chance difference is N(0, I), and the real one N(0, `real`·I). This is fitted by EM.
     """
 
-    def __init__(self, features: Estimates, regression: Regression) -> None:
+    def __init__(self, features: Estimates, regression: Regression, relative: bool) -> None:
         self._sds, self._typical = regression.chance_sds, np.median(features.loadings, axis=0)
-        design, rank = self._design(features, relative=True), len(self._sds)
+        design, rank = self._design(features, relative), len(self._sds)
         totals = features.variances[:, None] + _OWN_VARIANCES
         weights = np.where(_OWN_VARIANCES == 0, 0.8, 0.025)
         shift, real = np.r_[np.median(features.slopes), np.zeros(rank)], 0.0
@@ -126,7 +126,7 @@ class Chance:
         self._covariance = np.outer(by_chance, by_chance) * covariance + np.diag(1 - by_chance)
 
     def removed_from(self, estimates: Estimates, relative: bool) -> Effects:
-        """Features are `relative` to the typical one. A ratio of two clades needs no reference."""
+        """Effects may be `relative` to the typical feature's. A ratio of clades never is."""
         design = self._design(estimates, relative)
         doubt = (design @ self._covariance * design).sum(1)
         # The loadings are estimates too. Their error inflates that doubt, and adds one of its own.

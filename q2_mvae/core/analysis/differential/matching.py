@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
+from q2_mvae.core.analysis.contrast import Contrast
 from q2_mvae.core.data.table import Table, reads_of
 from q2_mvae.core.engine.blocks import BlockedTable
 from q2_mvae.core.engine.compute import Compute
@@ -18,7 +19,7 @@ from q2_mvae.core.methods.job import Placement, Samples
 from q2_mvae.core.projection import Projection
 from q2_mvae.core.thinning import COPY_TOLERANCE, thin
 
-from .contrast import Contrast
+from .reference import FURTHEST_FOLD, Reference
 
 _COPIES = 4
 _BY_CHANCE = 4  # F. A smaller difference in depth is part of the noise that the tests measure.
@@ -27,31 +28,30 @@ _SHALLOW_END = 0.05  # of a numeric column's samples. They are not matched, or t
 
 class Matched(NamedTuple):
     copies: list[Projection]  # of the contrast's samples
-    shifts: np.ndarray  # by sample: the column's effect on the typical feature's log share
+    shifts: np.ndarray  # by sample: the column's effect on the reference's log share
     least_kept: float  # the share of its reads that the most thinned sample keeps
 
 
 def match_depths(
     placed: Projection,
     contrast: Contrast,
-    tested: np.ndarray,
+    reference: Reference,
     compute: Compute,
     generator: np.random.Generator,
 ) -> Matched:
-    """Depth here is the typical feature's, which a bloom lowers though the reads stay the same."""
-    whole = _taken(placed, contrast.rows)
-    factors, _, _, offsets = whole.placement
-    assert offsets is not None
-    depths = offsets + factors @ np.median(placed.model.parameters.loadings[tested], axis=0)
-    cleared = contrast.cleared(contrast.pooling @ np.c_[depths, depths - np.log(whole.table.reads)])
-    of_depth, of_share = contrast.slopes(cleared).T
+    """Depth here is the reference's, which a bloom lowers though the reads stay the same."""
+    whole, terms = _taken(placed, contrast.rows), contrast.terms - contrast.terms.mean(0)
+    logs = np.c_[reference.log_depths(whole), np.log(whole.table.reads)]
+    cleared = contrast.cleared(contrast.pooling @ logs)
+    of_depth, of_reads = contrast.slopes(cleared).T
+    shifts = terms @ (of_depth - of_reads)
+    shifts /= max(np.ptp(shifts) / np.log(FURTHEST_FOLD), 1)
+
     explained = ((contrast.x @ of_depth) ** 2).sum()
     by_chance = ((cleared[:, 0] ** 2).sum() - explained) * len(of_depth) / contrast.freedom
-    shifts = (contrast.terms - contrast.terms.mean(0)) @ of_share
     if explained <= _BY_CHANCE * by_chance + 1e-12:
         return Matched([whole], shifts, 1)
-
-    excess = contrast.terms @ of_depth * (1 - by_chance / explained)
+    excess = (terms @ of_reads + shifts) * (1 - by_chance / explained)
     is_numeric = len(np.unique(contrast.terms)) > 2
     shares = np.exp(np.quantile(excess, _SHALLOW_END * is_numeric) - excess).clip(max=1)
     copies = [_thinned(whole, shares, compute, generator) for _ in range(_COPIES)]

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from q2_mvae.core.analysis.contrast import LEAST_SUBJECTS, Contrast
 from q2_mvae.core.data.columns import as_text, coded, values_of
 from q2_mvae.core.data.covariates import Metadata, design_matrix, learn_coding
 from q2_mvae.core.errors import InputError, Remedy
 from q2_mvae.core.settings import MIN_PREVALENCE
 from q2_mvae.core.wording import counted, some
-
-from .contrast import LEAST_SUBJECTS, Contrast
 
 MAX_LEVELS = 50
 _NUMBERED_GROUPS = range(3, 7)  # two numbers give the same answer either way

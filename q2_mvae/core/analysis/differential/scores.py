@@ -11,12 +11,13 @@ import numpy as np
 import scipy.sparse as sp
 from torch import Tensor
 
+from q2_mvae.core.analysis.contrast import Contrast
 from q2_mvae.core.engine.blocks import Block, Blocks
 from q2_mvae.core.engine.compute import Compute, to_array
 from q2_mvae.core.methods.marginal.entries import Entries
 from q2_mvae.core.projection import Projection
 
-from .contrast import Contrast
+from .reference import Reference
 
 _CAP = 0.97  # the quantile above which shares are cut off, so that no outlier decides
 _STEP = 0.1  # of a large count. The step of one read would be lost in rounding.
@@ -44,7 +45,11 @@ def mean_of(copies: list[Scores]) -> Scores:
 
 
 def model_scores(
-    placed: Projection, features: np.ndarray, contrast: Contrast, compute: Compute
+    placed: Projection,
+    features: np.ndarray,
+    contrast: Contrast,
+    reference: Reference,
+    compute: Compute,
 ) -> Scores:
     """The fitted log-ratio plus the slope of the likelihood, as in a step of Fisher scoring."""
     parameters, placement = placed.model.parameters, placed.placement
@@ -65,7 +70,8 @@ def model_scores(
 
     by_feature = placed.table.counts[:, features].T.tocsr()
     residuals, gains = map(to_array, Blocks(by_feature, compute).join(of_block))
-    fitted = placement.factors @ (loadings - np.median(loadings, axis=0)).T
+    fitted = placement.factors @ loadings.T
+    fitted += (placement.offsets - reference.log_depths(placed))[:, None]
     return Scores(contrast.pooling @ (fitted + residuals.T), gains)
 
 
