@@ -7,7 +7,7 @@ from q2_types.sample_data import SampleData
 from qiime2.plugin import Citations, Plugin
 
 from . import __version__
-from .actions import differential, explore, fit, reporting, simulate, use, visualize
+from .actions import differential, explore, fit, reporting, simulate, trajectories, use, visualize
 from .actions import vocabulary as words
 from .actions.registration import register
 from .types import formats, semantic, transformers
@@ -172,6 +172,15 @@ register(
     phylogeny=words.TREE_TO_TEST,
     metadata=words.STUDY_METADATA,
     covariates=words.HELD_CONSTANT,
+)
+register(
+    plugin.pipelines,
+    trajectories.trajectories,
+    "Follow subjects over time",
+    "Place each subject by its whole course, and test whether groups differ in level and in the "
+    "shape of their course. Times may be irregular, and need not be shared.",
+    ["subject_ordination", "subject_distances", "report"],
+    metadata=words.STUDY_METADATA,
 )
 register(
     plugin.visualizers,

@@ -51,7 +51,14 @@ def _metadata(use: Any) -> Any:
     def factory() -> qiime2.Metadata:
         sites = ["gut" if position > 0 else "skin" for position in _study().factors[:, 0]]
         index = pd.Index(_study().table.sample_ids, name="sample-id")
-        return qiime2.Metadata(pd.DataFrame({"site": sites}, index))
+        rows = range(len(index))
+        columns = {
+            "site": sites,
+            "mouse": [f"m{row // 3}" for row in rows],
+            "week": [row % 3 for row in rows],
+            "diet": ["fat" if row // 3 % 2 else "fibre" for row in rows],
+        }
+        return qiime2.Metadata(pd.DataFrame(columns, index))
 
     return use.init_metadata("metadata", factory)
 
@@ -130,6 +137,13 @@ def explore(use: Any) -> None:
 def differential(use: Any) -> None:
     found = _run(use, "differential", table=_table(use), metadata=_metadata(use), column="site")
     _expect_line(found.differentials, "differentials.tsv", r"feature-id\tskin_lfc\t.*")
+
+
+def trajectories(use: Any) -> None:
+    inputs = {name: _fitted(use, name) for name in ("model", "coordinates")}
+    columns = {"subject": "mouse", "time": "week", "group": "diet"}
+    found = _run(use, "trajectories", **inputs, metadata=_metadata(use), **columns)
+    _expect_line(found.report, "tests.tsv", r"shape\t.*")
 
 
 def _show_report(use: Any) -> None:

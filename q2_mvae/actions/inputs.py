@@ -17,7 +17,9 @@ from q2_mvae.core.data.newick import Phylogeny, read_newick
 from q2_mvae.core.data.table import Table
 from q2_mvae.core.data.taxonomy import lineages_in_ids
 from q2_mvae.core.errors import mismatch
+from q2_mvae.core.model import Model, axis_columns
 from q2_mvae.core.wording import counted, some
+from q2_mvae.types.formats import MVAECoordinatesFormat
 
 
 def viewed(artifact: qiime2.Artifact | None, view: type) -> Any:
@@ -53,6 +55,23 @@ def _require_usable_ids(noun: str, ids: Iterable[str]) -> None:
             raise ValueError(
                 f"QIIME 2 cannot use one of the {noun} IDs. {remedy} {error}"
             ) from None
+
+
+def read_coordinates(
+    file: MVAECoordinatesFormat, model: Model, metadata: qiime2.Metadata | None
+) -> pd.DataFrame:
+    placed, fingerprint = file.load().to_dataframe(), file.account().fingerprint
+    if axis_columns(placed) != model.axis_names or fingerprint not in (None, model.fingerprint):
+        raise ValueError(
+            "The coordinates are from another model. Give those that came from this model's fit, "
+            "or place the samples on it with `qiime mvae project`."
+        )
+    if metadata is not None and placed.index.intersection(metadata.ids).empty:
+        raise ValueError(
+            f"The metadata has none of the samples {some(placed.index)}. "
+            "Give the metadata of this study."
+        )
+    return placed
 
 
 def read_tree(file: NewickFormat | None) -> Phylogeny | None:

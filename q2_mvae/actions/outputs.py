@@ -76,24 +76,30 @@ def placement(projection: "Projection", projected: bool = False) -> Placed:
     )
     append_account(account, Path(str(table)))
 
-    def padded(values: np.ndarray) -> np.ndarray:
-        missing = max(_LEAST_EMPEROR_AXES - values.shape[-1], 0)
-        return np.concatenate([values, np.zeros((*values.shape[:-1], missing))], -1)
-
-    def ordination(features: pd.DataFrame) -> OrdinationFormat:
-        file, samples = (
-            OrdinationFormat(),
-            pd.DataFrame(padded(_not_all_zero(projection.coordinates)), index),
-        )
-        variances = padded(model.parameters.scales**2), padded(model.proportion_explained)
-        write_ordination(*variances, features, samples, Path(str(file)))
-        return file
-
     # Emperor draws the features that are longest over all axes, though it shows only the first.
     arrows = model.parameters.loadings.copy()
     arrows[:, PLOTTED_AXES:] *= _LATER_ARROWS
-    axes = pd.DataFrame(padded(_not_all_zero(arrows)), model.feature_ids)
-    return table, ordination(pd.DataFrame()), ordination(axes)
+    plot = projection.coordinates, index, model.parameters.scales**2, model.proportion_explained
+    features = pd.DataFrame(_padded(_not_all_zero(arrows)), model.feature_ids)
+    return table, ordination_file(*plot), ordination_file(*plot, features)
+
+
+def ordination_file(
+    points: np.ndarray,
+    ids: pd.Index,
+    variances: np.ndarray,
+    shares: np.ndarray,
+    features: pd.DataFrame | None = None,
+) -> OrdinationFormat:
+    file, samples = OrdinationFormat(), pd.DataFrame(_padded(_not_all_zero(points)), ids)
+    features = pd.DataFrame() if features is None else features
+    write_ordination(_padded(variances), _padded(shares), features, samples, Path(str(file)))
+    return file
+
+
+def _padded(values: np.ndarray) -> np.ndarray:
+    missing = max(_LEAST_EMPEROR_AXES - values.shape[-1], 0)
+    return np.concatenate([values, np.zeros((*values.shape[:-1], missing))], -1)
 
 
 def _not_all_zero(values: np.ndarray) -> np.ndarray:

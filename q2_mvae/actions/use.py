@@ -6,9 +6,9 @@ import qiime2
 from q2_types.distance_matrix import LSMatFormat
 from q2_types.feature_table import BIOMV210Format
 from q2_types.tree import NewickFormat
-from scipy.spatial.distance import pdist, squareform
 
 from q2_mvae.core import limits
+from q2_mvae.core.analysis.distances import distances_between
 from q2_mvae.core.analysis.observed import observed_variation
 from q2_mvae.core.data.table import with_features
 from q2_mvae.core.data.taxonomy import feature_names
@@ -69,7 +69,7 @@ def denoise(
 def sample_distances(coordinates: pd.DataFrame) -> LSMatFormat:
     remedy = "Project fewer samples, or work from the coordinates themselves."
     limits.require_distance_matrix(len(coordinates), "samples", remedy)
-    distances = squareform(pdist(coordinates[axis_columns(coordinates)].to_numpy()))
+    distances = distances_between(coordinates[axis_columns(coordinates)].to_numpy())
     return distance_file(coordinates.index, distances)
 
 

@@ -6,12 +6,18 @@ import pandas as pd
 import qiime2
 from q2_types.feature_table import BIOMV210Format
 
-from q2_mvae.core.model import Model, axis_columns
+from q2_mvae.core.model import Model
 from q2_mvae.core.settings import ALL_CORES, AUTO, Settings
-from q2_mvae.core.wording import some
 from q2_mvae.types.formats import MVAECoordinatesFormat
 
-from .inputs import read_lineages, read_metadata, read_table, require_column, taxonomy_notices
+from .inputs import (
+    read_coordinates,
+    read_lineages,
+    read_metadata,
+    read_table,
+    require_column,
+    taxonomy_notices,
+)
 from .outputs import balances_frame, loadings_frame
 from .running import running, tell
 
@@ -28,20 +34,7 @@ def summarize(
     from q2_mvae.report.summary.assemble import write_summary
     from q2_mvae.report.summary.study import Study
 
-    placed, account = coordinates.load().to_dataframe(), coordinates.account()
-    if axis_columns(placed) != model.axis_names or account.fingerprint not in (
-        None,
-        model.fingerprint,
-    ):
-        raise ValueError(
-            "The coordinates are from another model. Give those that came from this model's fit, "
-            "or place the samples on it with `qiime mvae project`."
-        )
-    if metadata is not None and placed.index.intersection(metadata.ids).empty:
-        raise ValueError(
-            f"The metadata has none of the samples {some(placed.index)}. "
-            "Give the metadata of this study."
-        )
+    placed = read_coordinates(coordinates, model, metadata)
     if pairs is not None and not pairs[["feature_a", "feature_b"]].isin(model.feature_ids).all(
         axis=None
     ):
@@ -52,7 +45,7 @@ def summarize(
     study = Study(
         model=model,
         coordinates=placed,
-        account=account,
+        account=coordinates.account(),
         loadings=loadings_frame(model),
         balances=balances_frame(model, lineages) if model.record.has_phylogeny else None,
         lineages=lineages,

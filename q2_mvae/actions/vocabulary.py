@@ -148,6 +148,8 @@ PARAMETERS = {
         Float % Range(0, 1, inclusive_end=True),
         "A feature or a clade is tested if this share of the samples hold it.",
     ),
+    "time": Term(Str, "The metadata column of times: numbers, or ISO dates such as 2024-01-31."),
+    "group": Term(Str, "A metadata column of groups to compare. A subject belongs to one."),
     "label": Term(Str, "A metadata column to predict from each model's coordinates."),
     "host": Term(
         Str, "A metadata column of subjects or cages, whose samples must stay in one fold."
@@ -188,5 +190,7 @@ OUTPUTS = {
         "error, p and q.",
     ),
     "report": Term(Visualization, "The answer, with plots and tables to download."),
+    "subject_ordination": Term(PCoAResults, "A point for each subject, for `emperor plot`."),
+    "subject_distances": Term(DistanceMatrix, "Distances between the subjects' whole courses."),
     "emperor": Term(Visualization, "An Emperor biplot."),
 }

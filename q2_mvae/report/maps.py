@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from q2_mvae.core.data.columns import naturally
@@ -17,6 +18,10 @@ _LEGEND_WIDTH = 24  # characters
 def half_widths(frame: pd.DataFrame, axis: str) -> pd.Series | None:
     """Of the 90% intervals, if the frame has any."""
     return _Z_90 * frame[f"{axis}_sd"] if f"{axis}_sd" in frame else None
+
+
+def axes_frame(values: np.ndarray, index: pd.Index) -> pd.DataFrame:
+    return pd.DataFrame(values, index, [f"PC{axis + 1}" for axis in range(values.shape[1])])
 
 
 def drawn_one_in(n_points: int) -> int:
