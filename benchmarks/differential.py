@@ -121,15 +121,17 @@ def error_rates(data, compute):
     publish(VALIDATION, "differential", rows)
 
 
-def _balance_truth(found, nodes, table, counts, effects):
-    """The change in each clade's reads, were both groups the samples before planting."""
+def _node_truths(found, table, counts, effects):
+    """For each node, the change in the reads of its clade, and in its balance."""
     tree, features = found.placed.model.tree, found.placed.table.feature_ids
     tips = index_of(features[tree.order], table.feature_ids)
     shares = (counts / counts.sum(1, keepdims=True)).mean(0)[tips]
     sides = [shares * np.exp(np.minimum(sign * effects[tips], 0)) for sign in (-1, 1)]
-    sums = np.pad(np.cumsum(sides, axis=1), [(0, 0), (1, 0)])[:, tree.splits[nodes]]
-    change = np.diff(np.log(np.diff(sums, axis=2)), axis=0)[0]
-    return np.round(change[:, 0] - change[:, 1], 6)
+    start, middle, stop = np.pad(np.cumsum(sides, axis=1), [(0, 0), (1, 0)]).T[tree.splits.T]
+    whole, first, second = (
+        np.diff(np.log(part))[:, 0] for part in (stop - start, middle - start, stop - middle)
+    )
+    return whole.round(6), (first - second).round(6)
 
 
 def clade_trials(data, compute, rounds=2 * ROUNDS):
@@ -142,9 +144,9 @@ def clade_trials(data, compute, rounds=2 * ROUNDS):
         rare = [
             clade
             for clade in clades
-            if len(clade) >= 5
-            and (counts[:, clade] > 0).mean(0).max() <= 0.4
-            and counts[:, clade].any(1).mean() >= 0.4
+            if len(clade) >= 4
+            and (counts[:, clade] > 0).mean(0).max() <= 0.2
+            and counts[:, clade].any(1).mean() >= 0.3
         ]
         clade = rare[generator.integers(len(rare))]
         in_clade = np.isin(np.arange(counts.shape[1]), clade)
@@ -155,14 +157,14 @@ def clade_trials(data, compute, rounds=2 * ROUNDS):
         ]:
             changed = plant(counts, x, truth, generator)
             found, one, effects = compare(table, changed, {"x": _labels(x)}, compute, phylogeny)
-            true_balances = _balance_truth(found, one.nodes, table, counts, truth)
-            row = {
-                "planted": name,
-                "false discovery rate": errors(one.balances, true_balances)["fdr"],
-            }
+            row, nodes = {"planted": name}, {"clade": one.clades, "balance": one.balances}
+            truths = _node_truths(found, table, counts, truth)
+            for (noun, tested), true in zip(nodes.items(), truths, strict=True):
+                row[f"false {noun}s"] = errors(tested.effects, true[tested.nodes])["fdr"]
+                if "clade" in name:
+                    own = abs(true[tested.nodes]) > np.log(4) - 1e-3
+                    row[f"found by its {noun}"] = (tested.effects.q[own] < 0.05).any()
             if "clade" in name:
-                own = abs(true_balances) > np.log(4) - 1e-3
-                row["found by its balance"] = (one.balances.q[own] < 0.05).any()
                 row["found by a member"] = (effects.q.reindex(clade) < 0.05).any()
             yield row
 

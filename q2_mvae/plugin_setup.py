@@ -7,7 +7,17 @@ from q2_types.sample_data import SampleData
 from qiime2.plugin import Citations, Plugin
 
 from . import __version__
-from .actions import differential, explore, fit, reporting, simulate, trajectories, use, visualize
+from .actions import (
+    differential,
+    explore,
+    fit,
+    integrate,
+    reporting,
+    simulate,
+    trajectories,
+    use,
+    visualize,
+)
 from .actions import vocabulary as words
 from .actions.registration import register
 from .types import formats, semantic, transformers
@@ -41,6 +51,7 @@ plugin.register_semantic_types(
     semantic.MVAECoordinates,
     semantic.MVAEBalances,
     semantic.MVAEProportionality,
+    semantic.MVAEAssociations,
     semantic.MVAEReport,
 )
 plugin.register_semantic_type_to_format(semantic.MVAEModel, formats.MVAEModelDirFmt)
@@ -52,6 +63,7 @@ for semantic_type, directory in [
     (SampleData[semantic.MVAECoordinates], formats.MVAECoordinatesDirFmt),
     (semantic.MVAEBalances, formats.MVAEBalancesDirFmt),
     (semantic.MVAEProportionality, formats.MVAEProportionalityDirFmt),
+    (semantic.MVAEAssociations, formats.MVAEAssociationsDirFmt),
 ]:
     plugin.register_formats(directory.file.format, directory)
     plugin.register_semantic_type_to_format(semantic_type, directory)
@@ -181,6 +193,16 @@ register(
     "shape of their course. Times may be irregular, and need not be shared.",
     ["subject_ordination", "subject_distances", "report"],
     metadata=words.STUDY_METADATA,
+)
+register(
+    plugin.pipelines,
+    integrate.integrate,
+    "Put several tables on one map",
+    "Find the axes that tables from the same samples share, those that are each table's own, and "
+    "the features that go together across them. Every table has the same weight.",
+    ["ordination", "associations", "report"],
+    n_components=words.JOINT_RANK,
+    metadata=words.COLOURS,
 )
 register(
     plugin.visualizers,

@@ -146,6 +146,13 @@ def trajectories(use: Any) -> None:
     _expect_line(found.report, "tests.tsv", r"shape\t.*")
 
 
+def integrate(use: Any) -> None:
+    bacteria = use.init_artifact("bacteria", lambda: _part(_FITTED, slice(0, 30)))
+    fungi = use.init_artifact("fungi", lambda: _part(_FITTED, slice(30, None)))
+    found = _run(use, "integrate", tables=[bacteria, fungi], names=["bacteria", "fungi"])
+    _expect_line(found.associations, "associations.tsv", r"pair-1\tbacteria\t.*")
+
+
 def _show_report(use: Any) -> None:
     def factory() -> qiime2.Artifact:
         from q2_mvae.report.page import write_page

@@ -60,18 +60,22 @@ def _require_usable_ids(noun: str, ids: Iterable[str]) -> None:
 def read_coordinates(
     file: MVAECoordinatesFormat, model: Model, metadata: qiime2.Metadata | None
 ) -> pd.DataFrame:
-    placed, fingerprint = file.load().to_dataframe(), file.account().fingerprint
+    placed, fingerprint = file.frame(), file.account().fingerprint
     if axis_columns(placed) != model.axis_names or fingerprint not in (None, model.fingerprint):
         raise ValueError(
             "The coordinates are from another model. Give those that came from this model's fit, "
             "or place the samples on it with `qiime mvae project`."
         )
-    if metadata is not None and placed.index.intersection(metadata.ids).empty:
+    require_described(placed.index, metadata)
+    return placed
+
+
+def require_described(sample_ids: Iterable[str], metadata: qiime2.Metadata | None) -> None:
+    if metadata is not None and set(metadata.ids).isdisjoint(sample_ids):
         raise ValueError(
-            f"The metadata has none of the samples {some(placed.index)}. "
+            f"The metadata has none of the samples {some(sample_ids)}. "
             "Give the metadata of this study."
         )
-    return placed
 
 
 def read_tree(file: NewickFormat | None) -> Phylogeny | None:

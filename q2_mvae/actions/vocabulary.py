@@ -24,6 +24,7 @@ from qiime2.plugin import (
 
 from q2_mvae.core import settings
 from q2_mvae.types.semantic import (
+    MVAEAssociations,
     MVAEBalances,
     MVAECoordinates,
     MVAELoadings,
@@ -68,6 +69,11 @@ FEATURE_DISTANCES = Term(
     DistanceMatrix, "Distances between features. Those that move together are close."
 )
 
+JOINT_RANK = Term(
+    _term(settings.OPTIONS["n_components"]).type,
+    "The number of axes. `auto` keeps all that stand out from noise, shared or a table's own.",
+)
+COLOURS = Term(Metadata, "Sample metadata, by which to colour the map.")
 STUDY_METADATA = Term(Metadata, "Sample metadata, with the columns that are named here.")
 TREE_TO_TEST = Term(Phylogeny[Rooted], "A tree of the features, so that clades are tested too.")
 HELD_CONSTANT = Term(List[Str], "Metadata columns to hold constant, such as age or batch.")
@@ -83,6 +89,10 @@ INPUTS = {
     "table": Term(
         FeatureTable[Frequency | RelativeFrequency],
         "Counts, or else proportions. Do not rarefy them, take logs or add a pseudocount.",
+    ),
+    "tables": Term(
+        List[FeatureTable[Frequency | RelativeFrequency]],
+        "Two or more tables of counts, proportions or intensities, with the same sample IDs.",
     ),
     "phylogeny": Term(
         Phylogeny[Rooted],
@@ -150,6 +160,7 @@ PARAMETERS = {
     ),
     "time": Term(Str, "The metadata column of times: numbers, or ISO dates such as 2024-01-31."),
     "group": Term(Str, "A metadata column of groups to compare. A subject belongs to one."),
+    "names": Term(List[Str], "A name for each table, in their order."),
     "label": Term(Str, "A metadata column to predict from each model's coordinates."),
     "host": Term(
         Str, "A metadata column of subjects or cages, whose samples must stay in one fold."
@@ -192,5 +203,6 @@ OUTPUTS = {
     "report": Term(Visualization, "The answer, with plots and tables to download."),
     "subject_ordination": Term(PCoAResults, "A point for each subject, for `emperor plot`."),
     "subject_distances": Term(DistanceMatrix, "Distances between the subjects' whole courses."),
+    "associations": Term(MVAEAssociations, "Features that go together across tables, best first."),
     "emperor": Term(Visualization, "An Emperor biplot."),
 }

@@ -8,12 +8,13 @@ from q2_mvae.core.data.tree import BalanceTree
 MEMBERS_TEXT = "In the downloads, each clade is a run of rows of the list of members."
 
 
+def runs(starts: np.ndarray, stops: np.ndarray) -> list[str]:
+    return [f"{start + 1} to {stop}" for start, stop in zip(starts, stops, strict=True)]
+
+
 def member_rows(tree: BalanceTree) -> dict[str, list[str]]:
     start, middle, stop = tree.splits.T
-    return {
-        "numerator_rows": [f"{a + 1} to {b}" for a, b in zip(start, middle, strict=True)],
-        "denominator_rows": [f"{a + 1} to {b}" for a, b in zip(middle, stop, strict=True)],
-    }
+    return {"numerator_rows": runs(start, middle), "denominator_rows": runs(middle, stop)}
 
 
 def members(tree: BalanceTree, features: pd.DataFrame) -> pd.DataFrame:

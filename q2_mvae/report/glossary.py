@@ -9,6 +9,7 @@ _TERMS = {
     "AUC": "The chance that a class's own sample outranks another's: 0.5 by luck, 1 at best.",
     "Balance": "The log-ratio of one branch of the tree to its sister branch.",
     "Bound": "A score of how well the model explains the table. Higher is better.",
+    "Clade": "A branch of the tree, with all the features on it.",
     "Depth": "The number of reads in a sample.",
     "Epoch": "One pass of the fit over the table.",
     "F1": "Accuracy that gives small classes as much weight as large ones; 1 at best.",

@@ -1,9 +1,11 @@
 """The files inside our artifacts."""
 
+from itertools import islice
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import qiime2
 from qiime2.metadata import MetadataFileError
 from qiime2.plugin import ValidationError, model
@@ -86,9 +88,12 @@ class TableFormat(model.TextFileFormat):
                 )
         return metadata
 
+    def frame(self) -> pd.DataFrame:
+        return self.load().to_dataframe()
+
     def _validate_(self, level: str) -> None:
         if level == "max":  # an import. Our own outputs come from checked frames.
-            self.load()
+            self.frame()
 
 
 class MVAELoadingsFormat(TableFormat):
@@ -121,6 +126,28 @@ class MVAEProportionalityFormat(TableFormat):
     texts = ("feature_a", "feature_b")
 
 
+class MVAEAssociationsFormat(TableFormat):
+    """Tables that share nothing have no pairs, though metadata must have a row."""
+
+    numbers = ("correlation",)
+    texts = ("table_a", "feature_a", "table_b", "feature_b")
+
+    def load(self) -> qiime2.Metadata:
+        if self._is_empty():
+            raise ValueError("There are no associations to show, since the tables share no axis.")
+        return super().load()
+
+    def frame(self) -> pd.DataFrame:
+        if self._is_empty():
+            return pd.DataFrame(columns=[*self.texts, *self.numbers]).rename_axis("id")
+        return super().frame()
+
+    def _is_empty(self) -> bool:
+        with Path(str(self)).open("rb") as file:
+            lines = list(islice(file, 3))
+        return len(lines) == 2 and lines[1].startswith(b"#q2:types")
+
+
 MVAELoadingsDirFmt = model.SingleFileDirectoryFormat(
     "MVAELoadingsDirFmt", "loadings.tsv", MVAELoadingsFormat
 )
@@ -132,4 +159,7 @@ MVAEBalancesDirFmt = model.SingleFileDirectoryFormat(
 )
 MVAEProportionalityDirFmt = model.SingleFileDirectoryFormat(
     "MVAEProportionalityDirFmt", "pairs.tsv", MVAEProportionalityFormat
+)
+MVAEAssociationsDirFmt = model.SingleFileDirectoryFormat(
+    "MVAEAssociationsDirFmt", "associations.tsv", MVAEAssociationsFormat
 )

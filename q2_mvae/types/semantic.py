@@ -10,3 +10,4 @@ MVAECoordinates = SemanticType("MVAECoordinates", variant_of=SampleData.field["t
 MVAEBalances = SemanticType("MVAEBalances")
 MVAEProportionality = SemanticType("MVAEProportionality")
 MVAEReport = SemanticType("MVAEReport")
+MVAEAssociations = SemanticType("MVAEAssociations")

@@ -33,7 +33,7 @@ def table_transformers(table_format: type[TableFormat]) -> list[Callable]:
         return file
 
     def to_frame(file: TableFormat) -> pd.DataFrame:
-        return file.load().to_dataframe()
+        return file.frame()
 
     def to_metadata(file: TableFormat) -> qiime2.Metadata:
         return file.load()

@@ -24,6 +24,13 @@ def describe_sides(tree: BalanceTree, lineages: list[str]) -> tuple[list[str], l
     )
 
 
+def describe_clades(tree: BalanceTree, lineages: list[str]) -> list[str]:
+    """Each node's clade, by the deepest taxon that holds most of it."""
+    census = _Census([parse_lineage(lineages[feature]) for feature in tree.order])
+    clades = [range(start, stop) for start, _, stop in tree.splits.tolist()]
+    return [_describe(census, clade, clade, "") for clade in clades]
+
+
 class _Census:
     """Which tips belong to each taxon. With the tips in tree order, a clade is a range."""
 

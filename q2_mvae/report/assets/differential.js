@@ -38,16 +38,19 @@ WIDGETS.features = (root) => {
   return update;
 };
 
-WIDGETS.balances = (root) => {
-  const tested = DATA.comparisons.filter((name) => name in DATA.balances);
-  const comparison = menu(add(root, "div", { className: "controls" }), "Clades for", tested, 0, update);
+function nodesWidget(root, kind, menuName, rowHeight) {
+  const tested = DATA.comparisons.filter((name) => name in DATA[kind]);
+  const comparison = menu(add(root, "div", { className: "controls" }), menuName, tested, 0, update);
   const plot = add(root, "div", { className: "plot" });
 
   function update() {
-    drawForest(plot, "balances", DATA.balances[tested[comparison.selectedIndex]], 40);
+    drawForest(plot, kind, DATA[kind][tested[comparison.selectedIndex]], rowHeight);
   }
   return update;
-};
+}
+
+WIDGETS.clades = (root) => nodesWidget(root, "clades", "Clades for", 26);
+WIDGETS.balances = (root) => nodesWidget(root, "balances", "Balances for", 40);
 
 WIDGETS.observed = (root) => {
   const { column, levels, positions, samples, names, labels, order, starts, rows, logs, logSteps } = DATA.observed;

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from q2_mvae.core.analysis.community import SHUFFLES
-from q2_mvae.core.analysis.differential.analysis import LEAST_SAMPLES
-from q2_mvae.report.clades import MEMBERS_TEXT, balance_names, member_rows, members
+from q2_mvae.core.analysis.differential.comparison import LEAST_SAMPLES
+from q2_mvae.report.clades import MEMBERS_TEXT, balance_names, members
 from q2_mvae.report.page import (
     Finding,
     Section,
@@ -21,7 +21,7 @@ from q2_mvae.report.page import (
 from .results import LEVEL, Results
 from .words import lead_sentence, verdict
 
-_TOP_FEATURES, _TOP_BALANCES = 25, 12
+_TOP_FEATURES, _TOP_CLADES, _TOP_BALANCES = 25, 15, 10
 _MOST_VALUES = 500_000  # non-zero ones on the page. Beyond that, some of the samples are drawn.
 _LOG_STEPS = 100  # to a tenfold change. Whole numbers keep the page small.
 
@@ -36,7 +36,7 @@ def write_differential(folder: Path, results: Results, notices: list[str]) -> No
             "observed." + f" One sample in {step} is drawn." * (step > 1),
             widget="observed",
         ),
-        *_balances(results),
+        *_tree(results),
         _community(results),
         _not_tested(results),
     ]
@@ -45,6 +45,9 @@ def write_differential(folder: Path, results: Results, notices: list[str]) -> No
         "features": [_feature_forest(results, frame) for frame in results.features.values()],
         "balances": {
             results.title(name): _balance_forest(frame) for name, frame in results.balances.items()
+        },
+        "clades": {
+            results.title(name): _clade_forest(frame) for name, frame in results.clades.items()
         },
         "observed": _observed(results, step),
     }
@@ -79,21 +82,28 @@ def _features(results: Results) -> Section:
     return Section("Features", text, widget="features", downloads=downloads)
 
 
-def _balances(results: Results) -> list[Section]:
-    if not results.balances:
-        return []
-    tree = results.found.placed.model.tree
-    rows = pd.DataFrame(member_rows(tree), results.nodes.index)
-    downloads = {
-        "balances.tsv": _stacked(results, {k: v.join(rows) for k, v in results.balances.items()}),
-        "clade-members.tsv": members(tree, results.about_features),
-    }
-    text = (
-        f"The {_TOP_BALANCES} balances with the strongest evidence. Each sets all the reads of one "
-        "clade against those of its sister, so it can show features that are too rare to test "
-        f"alone. One changed clade also moves the balances above it. {MEMBERS_TEXT}"
-    )
-    return [Section("Clades", text, widget="balances", downloads=downloads)]
+def _tree(results: Results) -> list[Section]:
+    sections = []
+    if results.clades:
+        text = (
+            f"The {_TOP_CLADES} with the strongest evidence. A clade's reads are added up and "
+            "tested as one feature, so it can show members that are too rare to test alone. One "
+            f"that changes also moves the clades that hold it. {MEMBERS_TEXT}"
+        )
+        downloads = {
+            "clades.tsv": _stacked(results, results.clades),
+            "clade-members.tsv": members(results.found.placed.model.tree, results.about_features),
+        }
+        sections.append(Section("Clades", text, widget="clades", downloads=downloads))
+    if results.balances:
+        text = (
+            f"The {_TOP_BALANCES} with the strongest evidence. Each sets the reads of a clade "
+            "against those of its sister, so it needs no typical feature, and shows where on the "
+            "tree a difference begins."
+        )
+        downloads = {"balances.tsv": _stacked(results, results.balances)}
+        sections.append(Section("Balances", text, widget="balances", downloads=downloads))
+    return sections
 
 
 def _community(results: Results) -> Section:
@@ -126,8 +136,12 @@ def _not_tested(results: Results) -> Section:
         rows += [("sample", key, f"with no partner in its subject for {title}") for key in unpaired]
         rows += [("feature", key, f"in under {LEAST_SAMPLES} samples of {title}") for key in unseen]
         if placed.model.record.has_phylogeny:
-            skipped = results.nodes.index.delete(one.nodes)
-            rows += [("balance", key, f"with a clade {rare}, for {title}") for key in skipped]
+            for noun, tested, reason in [
+                ("clade", one.clades, rare),
+                ("balance", one.balances, f"with a clade {rare}"),
+            ]:
+                skipped = results.nodes.index.delete([0, *(tested.nodes if tested else [])])
+                rows += [(noun, key, f"{reason}, for {title}") for key in skipped]
     return left_out_section(rows, "Not tested")
 
 
@@ -157,6 +171,11 @@ def _feature_forest(results: Results, frame: pd.DataFrame) -> dict[str, Any]:
 
 def _short(value: float) -> str:
     return np.format_float_positional(value, precision=2, fractional=False, trim="-")
+
+
+def _clade_forest(frame: pd.DataFrame) -> dict[str, Any]:
+    top = frame.nsmallest(_TOP_CLADES, "p").sort_values("lfc")
+    return _forest(top, top["name"], "Node " + top.index.to_series() + "\n" + top["name"])
 
 
 def _balance_forest(frame: pd.DataFrame) -> dict[str, Any]:

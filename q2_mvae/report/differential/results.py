@@ -5,8 +5,11 @@ from functools import cached_property
 
 import pandas as pd
 
-from q2_mvae.core.analysis.differential.analysis import Comparison, Differences
+from q2_mvae.core.analysis.clades import describe_clades
+from q2_mvae.core.analysis.differential.analysis import Differences
+from q2_mvae.core.analysis.differential.comparison import Comparison, NodeEffects
 from q2_mvae.core.data.taxonomy import feature_names
+from q2_mvae.report.clades import member_rows, runs
 
 LEVEL = 0.05
 _UNSEEN = {"lfc": 0, "se": 10, "p": 1, "q": 1, "margin": 20}  # Qurro allows no empty cells
@@ -43,9 +46,22 @@ class Results:
         return {name: self._features(one) for name, one in self.found.comparisons.items()}
 
     @cached_property
+    def clades(self) -> dict[str, pd.DataFrame]:
+        tested = {name: one.clades for name, one in self.found.comparisons.items() if one.clades}
+        if not tested:
+            return {}
+        tree = self.found.placed.model.tree
+        start, _, stop = tree.splits.T
+        names = [f"{size:,} features" for size in stop - start]
+        names = describe_clades(tree, self.lineages) if self.lineages else names
+        about = pd.DataFrame({"name": names, "rows": runs(start, stop)}, self.nodes.index)
+        return {name: _with_effects(about, part) for name, part in tested.items()}
+
+    @cached_property
     def balances(self) -> dict[str, pd.DataFrame]:
+        tree = self.found.placed.model.tree
         return {
-            name: self.nodes.iloc[one.nodes].assign(**one.balances._asdict())
+            name: _with_effects(self.nodes.assign(**member_rows(tree)), one.balances)
             for name, one in self.found.comparisons.items()
             if one.balances
         }
@@ -62,3 +78,7 @@ class Results:
         about, (before, after) = self.about_features.iloc[self.found.tested], one.shares
         effects = pd.DataFrame(one.features._asdict(), about.index[one.seen])
         return about.join(effects).fillna(_UNSEEN).assign(share_before=before, share_after=after)
+
+
+def _with_effects(nodes: pd.DataFrame, tested: NodeEffects) -> pd.DataFrame:
+    return nodes.iloc[tested.nodes].assign(**tested.effects._asdict()).rename_axis("node")

@@ -21,9 +21,9 @@ def lead_sentence(results: Results) -> str:
         if community.p <= LEVEL
         else f"The community as a whole was not shown to differ {by} ({p_value(community.p)})"
     )
-    parts = [_how_many(results.features, "feature")]
-    parts += [_how_many(results.balances, "balance")] if results.balances else []
-    return f"{whole}; a difference was found in {' and '.join(parts)} (q < {LEVEL})."
+    kinds = {"feature": results.features, "clade": results.clades, "balance": results.balances}
+    parts = [_how_many(frames, noun) for noun, frames in kinds.items() if frames]
+    return f"{whole}. Differences at q < {LEVEL}: {', '.join(parts)}."
 
 
 def _how_many(frames: dict[str, pd.DataFrame], noun: str) -> str:

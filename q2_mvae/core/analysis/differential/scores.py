@@ -22,7 +22,7 @@ from .reference import Reference
 _CAP = 0.97  # the quantile above which shares are cut off, so that no outlier decides
 _STEP = 0.1  # of a large count. The step of one read would be lost in rounding.
 _LEAST_GAIN = 1e-3
-_RIDGE = 0.1  # keeps the blend from leaning on a small difference between the two scores
+_RIDGE = 0.4  # keeps the blend from leaning on a small difference between the two scores
 
 
 class Scores(NamedTuple):

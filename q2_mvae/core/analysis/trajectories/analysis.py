@@ -13,6 +13,7 @@ from .schedule import NO_GROUP, Schedule
 from .smoothing import shapes_at, whole_courses
 
 _SMOOTH_KNOTS = 6
+_LEAST_SPREAD = 1e-6  # an axis may be empty
 _CLOSE_KNOTS = 30  # for the tests: what the common course misses could pass for a difference
 
 
@@ -29,8 +30,10 @@ def follow_subjects(
 ) -> Trajectories:
     points, sds, stages = points[schedule.rows], sds[schedule.rows], schedule.stages
     residuals = MeanCourse(stages, schedule.subjects, _SMOOTH_KNOTS).residuals(points)
-    courses = whole_courses(residuals, sds**2, stages, schedule.subjects)
-    tests = compare_groups(points, schedule, random_seed) if schedule.group_names else {}
+    # Each axis counts by the root of its spread, or the first would drown what sets groups apart.
+    weights = residuals.std(0).clip(min=_LEAST_SPREAD) ** -0.5
+    courses = whole_courses(residuals * weights, (sds * weights) ** 2, stages, schedule.subjects)
+    tests = compare_groups(points * weights, schedule, random_seed) if schedule.group_names else {}
     return Trajectories(schedule, points, _on_principal_axes(courses), tests)
 
 

@@ -1,0 +1,84 @@
+"""The pipeline that puts several tables on one map."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import qiime2
+from q2_types.feature_table import BIOMV210Format
+from q2_types.ordination import PCoAResults
+
+from q2_mvae.core.data.taxonomy import lineages_in_ids
+from q2_mvae.core.settings import ALL_CORES, AUTO, Settings
+from q2_mvae.core.wording import counted, some
+from q2_mvae.types.semantic import MVAEAssociations
+
+from .inputs import read_lineages, read_table, require_described, viewed
+from .outputs import ordination_file
+from .reporting import make_report
+from .running import running, tell
+
+
+def integrate(
+    ctx: Any,
+    tables: list[qiime2.Artifact],
+    taxonomy: qiime2.Artifact | None = None,
+    names: list[str] | None = None,
+    metadata: qiime2.Metadata | None = None,
+    n_components: int | str = AUTO,
+    random_seed: int = Settings.random_seed,
+    device: str = AUTO,
+    n_threads: int = ALL_CORES,
+) -> tuple:
+    from q2_mvae.core.analysis.integration.analysis import integrate_tables
+    from q2_mvae.report.integration.assemble import write_integration
+    from q2_mvae.report.integration.results import Results
+
+    names = names or [f"table {number + 1}" for number in range(len(tables))]
+    if not len(tables) == len(names) == len({name.strip() for name in names} - {""}):
+        raise ValueError(
+            f"The names {some(names)} do not match {counted(len(tables), 'table')}. Give each "
+            "table a different name, in their order."
+        )
+    taxa = viewed(taxonomy, pd.DataFrame)
+    with running(device, n_threads) as compute:
+        counts = [read_table(table.view(BIOMV210Format)) for table in tables]
+        require_described(np.concatenate([table.sample_ids for table in counts]), metadata)
+        read_lineages(taxa, np.concatenate([table.feature_ids for table in counts]))  # fail early
+        named = dict(zip(names, counts, strict=True))
+        found = integrate_tables(named, n_components, random_seed, compute)
+    tell(found.notices())
+
+    feature_ids = [view.placed.model.feature_ids for view in found.views]
+    results = Results(found, _lineages_by_table(taxa, feature_ids))
+    columns = None if metadata is None else metadata.to_dataframe()
+    places, index = found.places, results.coordinates.index
+    return (
+        ctx.make_artifact(
+            PCoAResults, ordination_file(places, index, places.var(0), results.shares)
+        ),
+        ctx.make_artifact(MVAEAssociations, results.associations),
+        make_report(ctx, lambda folder: write_integration(folder, results, columns)),
+    )
+
+
+def _lineages_by_table(
+    taxonomy: pd.DataFrame | None, feature_ids: list[np.ndarray]
+) -> list[list[str] | None]:
+    """An ID may be a taxon in one table and a compound in another.
+
+    So it is named in one only: that which matches the taxonomy best, or the first of those.
+    """
+    lineages = [lineages_in_ids(list(ids)) for ids in feature_ids]
+    if taxonomy is None:
+        return lineages
+    unclaimed = taxonomy["Taxon"]
+    overlaps = [
+        len(unclaimed.index.intersection(ids)) / len(unclaimed.index.union(ids))
+        for ids in feature_ids
+    ]
+    for table in np.argsort(-np.array(overlaps), kind="stable"):
+        if (own := unclaimed.reindex(feature_ids[table])).notna().any():
+            lineages[table] = list(own.fillna(""))
+            unclaimed = unclaimed.drop(own.index, errors="ignore")
+    return lineages

@@ -1,0 +1,1 @@
+"""Several tables from the same samples: a second stage on a fit of each."""
