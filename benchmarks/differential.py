@@ -105,7 +105,11 @@ def trials(data, compute, design_name, rounds=ROUNDS):
 def error_rates(data, compute):
     rows = []
     for name in DESIGNS:
-        means = pd.DataFrame(trials(data, compute, name)).groupby("planted").mean(numeric_only=True)
+        means = (
+            pd.DataFrame(trials(data, compute, name, ROUNDS * (8 if name == "5 against 5" else 1)))
+            .groupby("planted")
+            .mean(numeric_only=True)
+        )
         null, planted = means.loc[False], means.loc[True]
         rows.append(
             {

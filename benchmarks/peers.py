@@ -25,12 +25,10 @@ def clr_pca(table, rank, training=None):
 
 
 def rpca(table, rank):
-    import biom
     from gemelli import rpca
 
     no_filters = dict.fromkeys(["min_sample_count", "min_feature_count", "min_feature_frequency"])
-    counts = biom.Table(table.counts.T, table.feature_ids, table.sample_ids)
-    biplot, _ = rpca.rpca(counts, n_components=rank, **no_filters)
+    biplot, _ = rpca.rpca(_biom(table), n_components=rank, **no_filters)
     return biplot.samples.loc[table.sample_ids].to_numpy()
 
 
@@ -45,3 +43,41 @@ def pln_pca(table, rank, n_threads):
     loadings = model.components.numpy()
     root = np.linalg.qr(loadings - loadings.mean(0), mode="r")
     return model.latent_mean.numpy() @ root.T
+
+
+def _biom(table):
+    import biom
+
+    return biom.Table(table.counts.T, table.feature_ids, table.sample_ids)
+
+
+def ctf(table, metadata, subject, time):
+    from gemelli import ctf
+
+    return ctf.ctf(_biom(table), metadata, subject, time)
+
+
+def joint_rpca_correlations(tables):
+    """Between the features of all the tables, whose IDs must differ."""
+    from gemelli import rpca
+
+    np.random.seed(0)  # for the samples that it holds out
+    return rpca.feature_correlation_table(rpca.joint_rpca([*map(_biom, tables)])[0])
+
+
+def mofa(tables, rank):
+    """MOFA+ on each table's clr, with half its smallest value for a zero."""
+    from mofapy2.run.entry_point import entry_point
+
+    views = []
+    for table in tables:
+        logs = np.log(table.counts.toarray() + table.counts.data.min() / 2)
+        views.append([logs - logs.mean(1, keepdims=True)])
+    with redirect_stdout(io.StringIO()):
+        model = entry_point()
+        model.set_data_options(scale_views=True)
+        model.set_data_matrix(views)
+        model.set_model_options(factors=rank)
+        model.set_train_options(seed=0)
+        model.build()
+        model.run()

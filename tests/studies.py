@@ -81,3 +81,27 @@ def awkward_counts(name):
 
     table = read_biom(Path(os.environ["MVAE_DATA"], name, "table.biom"))
     return table.take(np.flatnonzero(table.reads >= 500)[:200]).counts.toarray().astype(int)
+
+
+def columns_of(table, **columns):
+    """Metadata as the core takes it."""
+    return {
+        name: dict(zip(table.sample_ids, np.asarray(values).tolist(), strict=True))
+        for name, values in columns.items()
+    }
+
+
+def planted(counts, x, effects, seed=0, kept=1.0):
+    """Reads are removed, so that a rise of 1 in x multiplies each feature by exp(effect)."""
+    logs = np.outer(x, effects)
+    shares = np.exp(logs - logs.max(0)) * np.reshape(kept, (-1, 1))
+    return np.random.default_rng(seed).binomial(counts, shares)
+
+
+def some_effects(counts, size=2.0, seed=0):
+    """For a tenth of the features that half the samples hold, in either direction."""
+    generator, effects = np.random.default_rng(seed), np.zeros(counts.shape[1])
+    common = generator.permutation(np.flatnonzero((counts > 0).mean(0) >= 0.5))
+    chosen = common[: max(len(common) // 10, 6)]
+    effects[chosen] = size * (-1) ** np.arange(len(chosen))
+    return effects

@@ -44,13 +44,12 @@ def integrate(
     with running(device, n_threads) as compute:
         counts = [read_table(table.view(BIOMV210Format)) for table in tables]
         require_described(np.concatenate([table.sample_ids for table in counts]), metadata)
-        read_lineages(taxa, np.concatenate([table.feature_ids for table in counts]))  # fail early
+        lineages = _lineages_by_table(taxa, [table.feature_ids for table in counts])
         named = dict(zip(names, counts, strict=True))
         found = integrate_tables(named, n_components, random_seed, compute)
     tell(found.notices())
 
-    feature_ids = [view.placed.model.feature_ids for view in found.views]
-    results = Results(found, _lineages_by_table(taxa, feature_ids))
+    results = Results(found, lineages)
     columns = None if metadata is None else metadata.to_dataframe()
     places, index = found.places, results.coordinates.index
     return (
@@ -62,23 +61,18 @@ def integrate(
     )
 
 
-def _lineages_by_table(
-    taxonomy: pd.DataFrame | None, feature_ids: list[np.ndarray]
-) -> list[list[str] | None]:
+def _lineages_by_table(taxonomy: pd.DataFrame | None, all_ids: list[np.ndarray]) -> list[pd.Series]:
     """An ID may be a taxon in one table and a compound in another.
 
     So it is named in one only: that which matches the taxonomy best, or the first of those.
     """
-    lineages = [lineages_in_ids(list(ids)) for ids in feature_ids]
+    lineages = [pd.Series(lineages_in_ids(list(ids)) or "", ids) for ids in all_ids]
     if taxonomy is None:
         return lineages
-    unclaimed = taxonomy["Taxon"]
-    overlaps = [
-        len(unclaimed.index.intersection(ids)) / len(unclaimed.index.union(ids))
-        for ids in feature_ids
-    ]
+    read_lineages(taxonomy, np.concatenate(all_ids))  # it must name some
+    taxa = taxonomy["Taxon"]
+    overlaps = [len(taxa.index.intersection(ids)) / len(taxa.index.union(ids)) for ids in all_ids]
     for table in np.argsort(-np.array(overlaps), kind="stable"):
-        if (own := unclaimed.reindex(feature_ids[table])).notna().any():
-            lineages[table] = list(own.fillna(""))
-            unclaimed = unclaimed.drop(own.index, errors="ignore")
+        lineages[table].update(taxa)
+        taxa = taxa.drop(all_ids[table], errors="ignore")
     return lineages

@@ -1,6 +1,4 @@
-import os
 import re
-import shutil
 from pathlib import Path
 
 import artifacts as make
@@ -10,68 +8,8 @@ import pytest
 import qiime2
 import skbio
 from artifacts import axes, counts, exported, fit, run, verdict
+from pages import MARKUP, choose, drawn_plots, show, texts, traces
 from studies import patchy, redraw, study
-
-MARKUP = "</script><img src=x onerror=alert(1)><b>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    webdriver = pytest.importorskip("selenium.webdriver")
-    chromium, driver = shutil.which("chromium"), shutil.which("chromedriver")
-    if not (chromium and driver):
-        pytest.skip("chromium and chromedriver are not on the PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    flags = [
-        "--headless",
-        "--disable-background-networking",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-    ]
-    for flag in flags + ["--no-sandbox"] * (os.geteuid() == 0):
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as window:
-        window.set_network_conditions(offline=True, latency=0, throughput=0)
-        window.set_page_load_timeout(30)
-        window.set_script_timeout(30)
-        yield window
-
-
-def show(browser, visualization, folder):
-    browser.get((exported(visualization, folder) / "index.html").as_uri())
-
-
-def texts(browser, selector):
-    return [
-        found.get_attribute("textContent")
-        for found in browser.find_elements("css selector", selector)
-    ]
-
-
-def choose(browser, menu, option):
-    from selenium.webdriver.support.select import Select
-
-    Select(browser.find_element("name", menu)).select_by_visible_text(option)
-
-
-def traces(browser):
-    """The name and size of each group of points on the map."""
-    script = "return document.querySelector('[data-widget=ordination] .plot').data"
-    return dict(browser.execute_script(script + ".map((trace) => [trace.name, trace.x.length])"))
-
-
-def drawn_plots(browser, visualization, folder):
-    show(browser, visualization, folder)
-    browser.execute_script(
-        """for (const menu of document.querySelectorAll("select"))
-             for (let i = menu.length - 1; i >= 0; i--) {
-                 menu.selectedIndex = i;
-                 menu.onchange();
-             }"""
-    )
-    assert [entry for entry in browser.get_log("browser") if entry["level"] == "SEVERE"] == []
-    return len(browser.find_elements("css selector", ".plot:has(.trace)"))
 
 
 def summary(result, coordinates=None, **inputs):

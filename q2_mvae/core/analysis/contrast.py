@@ -76,9 +76,9 @@ class Contrast:
             )
         if self.freedom < _LEAST_FREEDOM:
             raise ValueError(
-                f"{self.n_subjects} independent samples or subjects are too few to test {name} "
-                f"with {counted(self.nuisance.shape[1], 'covariate term')}. Use more of them, or "
-                "fewer or coarser covariates."
+                f"Too few subjects or independent samples are left to test {name}: there are "
+                f"{self.n_subjects}, for {counted(self.nuisance.shape[1], 'term')} of covariates. "
+                "Use more of them, or fewer or coarser covariates."
             )
 
 

@@ -17,7 +17,7 @@ _PAIR_COLUMNS = [f"{what}_{end}" for end in "ab" for what in ("table", "feature"
 @dataclass(frozen=True)
 class Results:
     found: Integration
-    lineages: list[list[str] | None]  # for each table
+    lineages: list[pd.Series]  # for each table, by feature
 
     @cached_property
     def table_names(self) -> list[str]:
@@ -28,7 +28,7 @@ class Results:
         """Of each table's features."""
         all_ids = (view.placed.model.feature_ids for view in self.found.views)
         return [
-            pd.Series(feature_names(list(ids), lineages), ids)
+            pd.Series(feature_names(list(ids), list(lineages[ids])), ids)
             for ids, lineages in zip(all_ids, self.lineages, strict=True)
         ]
 
@@ -81,7 +81,7 @@ class Results:
 
     @cached_property
     def associations(self) -> pd.DataFrame:
-        rows = []
+        rows: list[tuple] = []
         for link, pairs in self.found.pairs:
             first = self._features(link.first, pairs.first)
             second = self._features(link.second, pairs.second)

@@ -44,7 +44,7 @@ def covariates(study: Study) -> list[Section]:
         "These were kept out of the axes. Size is how far one spreads the samples, as a standard "
         f"deviation in Aitchison distance. PC1's is {model.parameters.scales[0]:.1f}. Any grouping "
         "takes in a little of the axes by chance, so these are not tests: for those, run "
-        "`qiime mvae differential`."
+        "qiime mvae differential."
     )
     return [
         Section("What the covariates do", text, frame.round(1), downloads={"covariates.tsv": frame})

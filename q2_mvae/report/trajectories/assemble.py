@@ -176,7 +176,7 @@ def _behind(study: Study, gap: Gap) -> tuple[list[Section], dict[str, Any] | Non
     table = pd.DataFrame({"feature": names, "change in log-ratio": changes})
     text = (
         f"These change most at that time, for {study.name_of(gap)}. Their curves are the model's, "
-        "from the axes alone. To test single features, run `qiime mvae differential`."
+        "from the axes alone. To test single features, run qiime mvae differential."
     )
     downloads = {"features.tsv": table.assign(id=model.feature_ids[top])}
     section = Section("The taxa behind that", text, table.round(2), [], "byFeature", downloads)

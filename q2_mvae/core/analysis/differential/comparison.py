@@ -8,7 +8,6 @@ import scipy.sparse as sp
 
 from q2_mvae.core.analysis.community import Community, compare_communities
 from q2_mvae.core.analysis.contrast import Contrast
-from q2_mvae.core.data.tree import BalanceTree
 from q2_mvae.core.engine.compute import Compute
 from q2_mvae.core.projection import Projection
 
@@ -62,18 +61,16 @@ def compare(
             "One side of a comparison has too few reads to compare, as blanks do. Drop its samples."
         )
     modelled = [model_scores(one, features, contrast, reference, compute) for one in matched.copies]
-    scores = blended(
-        contrast.cleared(mean_of(modelled).log_ratios),
-        _observed(matched, contrast, lambda counts: counts[:, features]),
-    )
-    regression = Regression(contrast, main_directions(scores, contrast.freedom, generator))
+    observed = _observed(matched, contrast, lambda counts: counts[:, features])
+    scores = blended(contrast.cleared(mean_of(modelled).log_ratios), observed)
+    regression = Regression(contrast, main_directions(scores, contrast.freedom + 1, generator))
     estimates = regression(scores)
     chance = Chance(estimates, regression, reference.is_typical)
 
     clades = balances = None
     if placed.model.record.has_phylogeny:
-        tree = _TreeTests(matched, contrast, regression, chance, min_prevalence)
-        clades, balances = tree.clades(reference.is_typical), tree.balances()
+        tree = _TreeTests(matched, contrast, regression, observed, reference.is_typical)
+        clades, balances = tree.clades(min_prevalence), tree.balances(min_prevalence)
     return Comparison(
         contrast=contrast,
         to_typical=reference.is_typical,
@@ -104,43 +101,51 @@ def _observed(
     return contrast.cleared(mean_of(scores).log_ratios)
 
 
-@dataclass(frozen=True)
 class _TreeTests:
-    matched: Matched
-    contrast: Contrast
-    regression: Regression
-    chance: Chance
-    min_prevalence: float
+    """Clades have observed scores alone, so those of the features give their reference."""
 
-    def clades(self, relative: bool) -> NodeEffects | None:
-        common = self._is_common(_WHOLE)
+    def __init__(
+        self,
+        matched: Matched,
+        contrast: Contrast,
+        regression: Regression,
+        features: np.ndarray,
+        to_typical: bool,
+    ) -> None:
+        self._matched, self._contrast, self._regression = matched, contrast, regression
+        self._tree, self._to_typical = matched.copies[0].model.tree, to_typical
+        # A large clade's share hardly varies, so the typical feature's own noise must count.
+        weights = to_typical / (features**2).sum(0).clip(min=1e-12)
+        self._typical = features @ weights[:, None] / (weights.sum() or 1)
+        self._chance = Chance(regression(features - self._typical), regression, to_typical)
+
+    def clades(self, min_prevalence: float) -> NodeEffects | None:
+        common = self._is_common(_WHOLE, min_prevalence)
         common[0] = False  # the root holds every read
-        return self._test(common, lambda splits: self._scores(splits[:, _WHOLE]), relative)
-
-    def balances(self) -> NodeEffects | None:
         return self._test(
-            self._is_common(_FIRST) & self._is_common(_SECOND),
+            common, lambda splits: self._scores(splits[:, _WHOLE]) - self._typical, self._to_typical
+        )
+
+    def balances(self, min_prevalence: float) -> NodeEffects | None:
+        return self._test(
+            self._is_common(_FIRST, min_prevalence) & self._is_common(_SECOND, min_prevalence),
             lambda splits: self._scores(splits[:, _FIRST]) - self._scores(splits[:, _SECOND]),
             relative=False,
         )
 
-    @property
-    def _tree(self) -> BalanceTree:
-        return self.matched.copies[0].model.tree
-
-    def _is_common(self, ends: list[int]) -> np.ndarray:
-        counts = self.matched.copies[0].table.counts
+    def _is_common(self, ends: list[int], min_prevalence: float) -> np.ndarray:
+        counts = self._matched.copies[0].table.counts
         held_by = clade_prevalence(counts, self._tree, self._tree.splits[:, ends])
-        return is_common(held_by, self.contrast, self.min_prevalence)
+        return is_common(held_by, self._contrast, min_prevalence)
 
     def _scores(self, clades: np.ndarray) -> np.ndarray:
         return _observed(
-            self.matched, self.contrast, lambda counts: clade_reads(counts, self._tree, clades)
+            self._matched, self._contrast, lambda counts: clade_reads(counts, self._tree, clades)
         )
 
     def _test(self, common: np.ndarray, score: Callable, relative: bool) -> NodeEffects | None:
         if not common.any():
             return None
-        splits, n_samples = self._tree.splits[common], len(self.contrast.rows)
-        found = in_batches(lambda batch: self.regression(score(batch)), splits, n_samples)
-        return NodeEffects(np.flatnonzero(common), self.chance.removed_from(found, relative))
+        splits, n_samples = self._tree.splits[common], len(self._contrast.rows)
+        found = in_batches(lambda batch: self._regression(score(batch)), splits, n_samples)
+        return NodeEffects(np.flatnonzero(common), self._chance.removed_from(found, relative))

@@ -14,6 +14,7 @@ from q2_mvae.core.analysis.contrast import Contrast, basis_of
 MOST_FACTORS = 30
 _CELLS_PER_FACTOR = 3
 _POWER_STEPS = 4
+_MOST_OF_IT = 0.5
 # The variances of a feature's own effect: none, or from a 10% change to a 50-fold one.
 _OWN_VARIANCES = np.r_[0, np.geomspace(0.1, 4, 8) ** 2]
 _UNCHANGED_PRIOR = 9  # features, counted as unchanged before any are seen
@@ -85,16 +86,31 @@ class Regression:
 def main_directions(
     cleared: np.ndarray, freedom: int, generator: np.random.Generator
 ) -> np.ndarray:
-    """The principal components of the standardised scores that noise alone would not give."""
-    standard = cleared / np.sqrt((cleared**2).sum(0) / (freedom + 1)).clip(min=1e-9)
-    most = min(MOST_FACTORS, (freedom + 1) // _CELLS_PER_FACTOR)
-    span = standard @ generator.standard_normal((standard.shape[1], 2 * most + 10))
+    """The principal components of the standardised scores that noise alone would not give.
+
+    A strong one hides the others, so the search is repeated while it takes most of what is left.
+    """
+    most, found = min(MOST_FACTORS, freedom // _CELLS_PER_FACTOR), cleared[:, :0]
+    while room := most - found.shape[1]:
+        rest = cleared - found @ (found.T @ cleared)
+        rest /= np.linalg.norm(rest, axis=0).clip(min=1e-9)
+        directions, scales = _leading_directions(rest, room, generator)
+        noise_edge = 1 + np.sqrt(rest.shape[1] / (freedom - found.shape[1]))
+        found = np.hstack([found, directions[:, scales > noise_edge]])
+        if (scales[scales > noise_edge] ** 2).sum() < _MOST_OF_IT * rest.shape[1]:
+            break
+    return found
+
+
+def _leading_directions(
+    matrix: np.ndarray, count: int, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    span = matrix @ generator.standard_normal((matrix.shape[1], 2 * count + 10))
     for _ in range(_POWER_STEPS):
-        span = standard @ (standard.T @ np.linalg.qr(span)[0])
+        span = matrix @ (matrix.T @ np.linalg.qr(span)[0])
     span = np.linalg.qr(span)[0]
-    left, scales, _ = np.linalg.svd(span.T @ standard, full_matrices=False)
-    noise_edge = np.sqrt(freedom + 1) + np.sqrt(standard.shape[1])
-    return np.asarray(span @ left[:, : min(most, (scales > noise_edge).sum())])
+    left, scales, _ = np.linalg.svd(span.T @ matrix, full_matrices=False)
+    return span @ left[:, :count], scales[:count]
 
 
 class Chance:

@@ -10,7 +10,7 @@ from .views import View
 
 _AS_STRONG = 0.75  # of the weakest link. Weaker directions are what three tables' links leave over.
 _TAKES_PART = 0.1  # a table's least share of a shared direction
-_LEAST_EIGENVALUE = 0.02  # covariances from different samples need not agree
+_LEAST_EIGENVALUE = 0.005  # covariances from different samples need not agree
 _NEGLIGIBLE = 1e-9
 
 

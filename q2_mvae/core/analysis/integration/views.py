@@ -13,7 +13,9 @@ from q2_mvae.core.projection import Projection
 from q2_mvae.core.wording import counted, some
 
 LEAST_IN_COMMON = 10
-_RIDGE = 0.25  # of the mean variance of a table's axes. It keeps the weakest from counting fully.
+# Times the mean variance of a table's axes. With less, its many weak axes count so fully that the
+# links of a small study come and go with a few samples.
+_RIDGE = 3
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class View:
 
     @cached_property
     def evened(self) -> np.ndarray:
-        """With axes of about equal variance, so that a small axis can be shared too."""
+        """With axes of less unequal variance, so that a small axis can be shared too."""
         return np.asarray(self.points / self.spreads)
 
 
