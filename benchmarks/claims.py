@@ -16,7 +16,7 @@ from .common import LABELS, VALIDATION, fit_model, labelled, main, publish
 from .studies import leak
 
 SEEDS = range(3)
-NINE = list(LABELS)[:-1]
+NINE = list(LABELS)[:9]
 
 
 def _table(values, ids=None):

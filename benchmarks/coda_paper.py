@@ -13,7 +13,7 @@ from q2_mvae.core.projection import project
 from q2_mvae.report.classification import classify
 
 from .baselines import dense_clr
-from .common import DOCS, VALIDATION, fit_model, main, publish, study
+from .common import DOCS, fit_model, main, publish_grid, study
 
 MEASURES = ("Jensen–Shannon divergence", "Total variation", "L2 in clr space")
 
@@ -57,7 +57,7 @@ def atlas(data, compute):
     for rank in (2, 5, 10):
         unsolved = {"coda-pca, encoder alone": _held_out(table, compute, "coda-pca", rank, False)}
         rows.append(_relative("atlas-codapca", rank, scores[rank] | unsolved))
-    publish(VALIDATION, "atlas", rows)
+    publish_grid("atlas", rows)
 
 
 def sparse(data, compute):
@@ -66,7 +66,7 @@ def sparse(data, compute):
         table = study(data, name)[0]
         scores = {method: _held_out(table, compute, method, 10) for method in CODA_METHODS[:3]}
         rows.append(_relative(name, 10, scores))
-    publish(VALIDATION, "sparse", rows)
+    publish_grid("sparse", rows)
 
 
 def arms(_, compute):
@@ -87,7 +87,7 @@ def arms(_, compute):
             {"method": method, "mean": np.mean(scores), "worst": min(scores), "best": max(scores)}
         )
     figure.savefig(DOCS / "images/arms.png", dpi=90)
-    publish(VALIDATION, "arms", rows)
+    publish_grid("arms", rows)
 
 
 if __name__ == "__main__":

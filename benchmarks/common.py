@@ -39,6 +39,17 @@ LABELS = {  # the column to predict, and the one that keeps a host's samples in 
     "sponges": ("health_status", None),
     "moving-pictures": ("body-site", None),
     "atlas1006": ("nationality", "subject"),
+    "crohns-ileum": ("group", None),
+    "crc-kostic": ("group", "subject"),
+    "obesity-twins": ("group", "subject"),
+    "gingival-large": ("site", None),
+    "farmm": ("diet", "subject"),
+    "shao-infants": ("delivery", "subject"),
+    "dietswap": ("nationality", "subject"),
+    "infant-diet": ("diet", "subject"),
+    "gastrectomy": ("group", None),
+    "jacobs-ibd": ("group", "family"),
+    "urbanization": ("village", "house"),
     "momspi": ("sample_body_site", "subject_id"),
 }
 
@@ -115,15 +126,26 @@ def timed(work, *arguments, **keywords):
     return work(*arguments, **keywords), time.perf_counter() - start
 
 
-def publish(page, name, rows):
-    """Print a table, and put it between the page's <!-- name --> and <!-- /name --> marks."""
-
+def _cells(rows):
     def cell(value):
         return value if isinstance(value, str) else "" if pd.isna(value) else f"{value:.3f}"
 
     frame = pd.DataFrame(rows)
-    lines = [frame.columns, ["---"] * frame.shape[1], *frame.itertuples(index=False)]
-    table = "\n".join("| " + " | ".join(map(cell, line)) + " |" for line in lines)
+    return [[*map(cell, line)] for line in [frame.columns, *frame.itertuples(index=False)]]
+
+
+def publish_grid(name, rows):
+    """Print a table that is too long to read on a page, and write it to docs/results."""
+    text = "".join("\t".join(line) + "\n" for line in _cells(rows))
+    print(f"\n{name}\n{text}", flush=True)
+    (DOCS / "results" / f"{name}.tsv").write_text(text)
+
+
+def publish(page, name, rows):
+    """Print a table, and put it between the page's <!-- name --> and <!-- /name --> marks."""
+    header, *lines = _cells(rows)
+    lines = [header, ["---"] * len(header), *lines]
+    table = "\n".join("| " + " | ".join(line) + " |" for line in lines)
     print(f"\n{name}\n{table}", flush=True)
     marks = rf"(<!-- {name} -->\n).*?(<!-- /{name} -->)"
     text = (DOCS / page).read_text()

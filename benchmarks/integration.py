@@ -62,13 +62,16 @@ def claims(data, compute):
         for _ in range(10):
             kept = generator.permutation(table.sample_ids)[len(table.sample_ids) // 3 :]
             part = integrate_tables(tables | {last: _cut(table, kept)}, "auto", 0, compute)
-            moved.append(disparity(_shared(whole), _shared(part)))
+            rank = min(_shared(whole).shape[1], _shared(part).shape[1])
+            moved.append((rank, disparity(_shared(whole)[:, :rank], _shared(part)[:, :rank])))
         rows.append(
             {
                 "study": f"`{name}`",
                 "shared axes": str(_shared(whole).shape[1]),
                 "shuffled, and still sharing": f"{false} of 20",
-                "a third missing: disparity": np.mean(moved),
+                "a third missing: axes still shared": f"{np.mean(moved, axis=0)[0]:.1f}",
+                "their disparity, median": np.median(moved, axis=0)[1],
+                "at worst": np.max(moved, axis=0)[1],
             }
         )
     publish(VALIDATION, "integration", rows)

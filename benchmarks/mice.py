@@ -15,7 +15,7 @@ from q2_mvae.core.settings import Settings
 from q2_mvae.report.classification import classify
 
 from . import peers
-from .common import LABELS, VALIDATION, fit_model, labelled, publish, simulated, study
+from .common import LABELS, fit_model, labelled, publish_grid, simulated, study
 
 MOUSE_STUDIES = {"hcc": "cage", "ihh": "mouse"}
 RANKS = (10, 128)  # the second is the paper's
@@ -63,7 +63,7 @@ def table_1(data, compute):
     for name in MOUSE_STUDIES:
         table, metadata = labelled(data, name)
         rows += _classified(_embeddings(table, table, compute, RANKS), name, metadata, 5)
-    publish(VALIDATION, "table-1", rows)
+    publish_grid("table-1", rows)
 
 
 def cages(data, compute):
@@ -78,7 +78,7 @@ def cages(data, compute):
         labels = cage.isin([first, other]).to_numpy()
         scores = classify(points, labels, metadata["mouse"].to_numpy(), rounds=20)
         rows.append({"label": f"cage {first} or {other}: {kind}"} | scores)
-    publish(VALIDATION, "cages", rows)
+    publish_grid("cages", rows)
 
 
 def _halves(table, share):
@@ -99,7 +99,7 @@ def table_2(data, compute):
     pretrained = fit_model(training, compute, rank="auto").model
     tuned = fit_model(unseen, compute, rank="auto", pretrained=pretrained).coordinates
     embeddings = [*_embeddings(training, unseen, compute), ("marginal, then fine-tuned", tuned)]
-    publish(VALIDATION, "table-2", [*rows, *_classified(embeddings, "ihh", metadata, 1)])
+    publish_grid("table-2", [*rows, *_classified(embeddings, "ihh", metadata, 1)])
 
 
 def likelihood(data, compute):
@@ -110,7 +110,7 @@ def likelihood(data, compute):
         for method, placed in _by_objective(training, seen, compute, rank):
             row[method] = _mean_nll(evaluation.prediction_scores(placed, held_out, compute))
         rows.append(row | {"LDA": _lda_nll(training, seen, held_out, rank)})
-    publish(VALIDATION, "likelihood", rows)
+    publish_grid("likelihood", rows)
 
 
 def best_prediction(data, compute):
@@ -125,7 +125,7 @@ def best_prediction(data, compute):
         } | evaluation.baseline_scores(seen, held_out, model, compute)
         row = {"study": name} | {key: _mean_nll(value) for key, value in scores.items()}
         rows.append(row | {f"LDA, rank {k}": _lda_nll(training, seen, held_out, k) for k in RANKS})
-    publish(VALIDATION, "best-prediction", rows)
+    publish_grid("best-prediction", rows)
 
 
 def _split(data, name):
@@ -154,4 +154,4 @@ def proportionality(data, compute):
         pairs = evaluation.observed_pairs(table)
         row = {kind: pairs.agreement(fit_model(table, compute, kind).model) for kind in OBJECTIVES}
         rows.append({"table": name, **row, "the truth": truth and pairs.agreement(truth)})
-    publish(VALIDATION, "proportionality", rows)
+    publish_grid("proportionality", rows)

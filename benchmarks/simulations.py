@@ -11,7 +11,7 @@ from q2_mvae.core.planning import Inputs, plan_fit
 from q2_mvae.core.projection import project
 from q2_mvae.core.settings import Settings
 
-from .common import VALIDATION, fit_model, publish, simulated, torch_threads, true_loadings
+from .common import fit_model, publish_grid, simulated, torch_threads, true_loadings
 from .ppca import MultinomialPPCA
 
 SEEDS = 3
@@ -53,7 +53,7 @@ def _simulation(name, compute):
         rows += [_score_variant(truth, compute, *variant) for variant in VARIANTS]
         rows += _score_references(truth, compute)
         groups = pd.DataFrame(rows).groupby(["fit", "depth", "basis"], sort=False)
-        publish(VALIDATION, name, groups.mean().assign(seeds=str(seed + 1)).reset_index())
+        publish_grid(name, groups.mean().assign(seeds=str(seed + 1)).reset_index())
 
 
 def dense(_, compute):
@@ -81,7 +81,7 @@ def hmc(_, compute):
         {"fit": "HMC, posterior mean"} | loading_errors(true, loadings.mean(0)),
         {"fit": "marginal"} | loading_errors(true, parameters.loadings),
     ]
-    publish(VALIDATION, "hmc", rows)
+    publish_grid("hmc", rows)
     rows = []
     for name, draws, mean, variance in [
         ("coordinates", z, ours.placement.factors, ours.placement.variances),
@@ -96,4 +96,4 @@ def hmc(_, compute):
                 "draws in our 90% interval": covered[..., real].mean(),
             }
         )
-    publish(VALIDATION, "hmc-intervals", rows)
+    publish_grid("hmc-intervals", rows)

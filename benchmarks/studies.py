@@ -1,25 +1,31 @@
-"""Accuracy and the influence of depth on public studies, beside today's methods."""
+"""Accuracy and the influence of depth on public studies, beside today's methods.
+
+python -m benchmarks.studies DATA
+"""
 
 import numpy as np
+import pandas as pd
 
 from q2_mvae.core.analysis.recovery import disparity
 from q2_mvae.core.data.table import make_table
 from q2_mvae.report.classification import classify
 
 from . import peers
-from .common import LABELS, VALIDATION, fit_model, labelled, publish
+from .common import LABELS, VALIDATION, fit_model, labelled, main, publish, publish_grid
 
 
 def studies(data, compute):
     methods = {
-        "fit-vae, auto": lambda table: fit_model(table, compute, rank="auto").coordinates,
-        "fit-vae": lambda table: fit_model(table, compute).coordinates,
+        "`fit-vae`, at its defaults": lambda table: (
+            fit_model(table, compute, rank="auto").coordinates
+        ),
+        "`fit-vae`": lambda table: fit_model(table, compute).coordinates,
         "clr-PCA": lambda table: peers.clr_pca(table, 10),
         "gemelli RPCA": lambda table: peers.rpca(table, 10),
         "PLN-PCA": lambda table: peers.pln_pca(table, 10, compute.n_threads),
     }
     scores = {}
-    for name, (label, host) in list(LABELS.items())[:-1]:
+    for name, (label, host) in list(LABELS.items())[:9]:
         table, metadata = labelled(data, name)
         thinned, is_thinned = _thin(table)
         labels, hosts = metadata[label].to_numpy(), host and metadata[host].to_numpy()
@@ -28,7 +34,7 @@ def studies(data, compute):
             whole, uneven = method(table), method(thinned)
             accuracy = classify(whole, labels, hosts)["accuracy"]
             scores[name].append([accuracy, leak(uneven, is_thinned), disparity(whole, uneven)])
-    scores["**mean**"] = np.mean(list(scores.values()), 0)
+    scores["mean"] = np.mean(list(scores.values()), 0)
     rows = [
         {"study": name}
         | {
@@ -37,7 +43,12 @@ def studies(data, compute):
         }
         for name, row in scores.items()
     ]
-    publish(VALIDATION, "studies", rows)
+    publish_grid("studies", rows)
+    means = zip(methods, scores["mean"], strict=True)
+    columns = ["method", "accuracy", "depth leak", "depth drift"]
+    publish(
+        VALIDATION, "studies", pd.DataFrame([[key, *row] for key, row in means], columns=columns)
+    )
 
 
 def _thin(table):
@@ -57,3 +68,7 @@ def leak(coordinates, is_thinned):
     centred = coordinates - coordinates.mean(0)
     residuals = target - centred @ np.linalg.lstsq(centred, target, rcond=None)[0]
     return max(0, 1 - residuals.var() / target.var() * (n - 1) / (n - k - 1))
+
+
+if __name__ == "__main__":
+    main(__doc__, [studies])

@@ -1,4 +1,4 @@
-"""Reproduce the multinomial VAE paper, and write its part of docs/validation.md.
+"""Reproduce the multinomial VAE paper, and write its tables in docs/results.
 
 python -m benchmarks.vae_paper DATA
 """
@@ -6,10 +6,9 @@ python -m benchmarks.vae_paper DATA
 from .common import main
 from .mice import cages, likelihood, proportionality, table_1, table_2
 from .simulations import dense, hmc, large, sparse
-from .studies import studies
 
 if __name__ == "__main__":
     main(
         __doc__,
-        [dense, sparse, hmc, table_1, cages, table_2, likelihood, proportionality, studies, large],
+        [dense, sparse, hmc, table_1, cages, table_2, likelihood, proportionality, large],
     )

@@ -1,7 +1,6 @@
-"""The tutorial as it is written, and what an interrupted command leaves behind."""
+"""The tutorial and the guide as they are written, and what an interrupted command leaves behind."""
 
 import os
-import re
 import resource
 import shutil
 import signal
@@ -10,16 +9,12 @@ import sys
 from pathlib import Path
 
 import artifacts as make
+import numpy as np
 import pytest
+from manual import QIIME, code, run_commands
 from studies import study
 
-TUTORIAL = (Path(__file__).parents[2] / "docs/tutorial.md").read_text(encoding="utf-8")
-QIIME = Path(sys.executable).with_name("qiime")
 needs_the_command = pytest.mark.skipif(not QIIME.exists(), reason="q2cli is not installed")
-
-
-def blocks(language):
-    return "\n".join(re.findall(rf"```{language}\n(.*?)```", TUTORIAL, re.DOTALL))
 
 
 @pytest.fixture
@@ -43,23 +38,25 @@ def folder(tmp_path):
     return tmp_path
 
 
-@needs_the_command
 def test_the_tutorials_commands(folder):
-    path = f"{QIIME.parent}{os.pathsep}{os.environ['PATH']}"
-    subprocess.run(
-        ["bash", "-ec", blocks("bash")], cwd=folder, env=os.environ | {"PATH": path}, check=True
-    )
-    for name in [
-        "first-look/summary.qzv",
-        "distances.qza",
-        "pairs.qzv",
-        "within-subject/emperor.qzv",
-    ]:
-        assert (folder / name).exists()
+    run_commands(code("tutorial.md", "bash"), folder)
+    for name in ["first-look/summary", "sites/report", "courses/report", "within-subject/emperor"]:
+        assert (folder / f"{name}.qzv").exists()
+
+
+def test_the_guides_commands(tmp_path):
+    rows = np.arange(60)
+    diets = np.where(rows // 4 % 2, "control", "fibre")
+    make.metadata(mouse=rows // 4, week=rows % 4, diet=diets).save(str(tmp_path / "metadata.tsv"))
+    make.table().save(str(tmp_path / "table"))
+    make.table(make.counts()[:, ::2] * 1.37).save(str(tmp_path / "metabolites"))
+    run_commands(code("guide.md", "bash"), tmp_path)
+    for name in ["diet/differentials", "courses/subject_distances", "joint/associations"]:
+        assert (tmp_path / f"{name}.qza").exists()
 
 
 def test_the_tutorials_python(folder):
-    subprocess.run([sys.executable, "-c", blocks("python")], cwd=folder, check=True)
+    subprocess.run([sys.executable, "-c", code("tutorial.md", "python")], cwd=folder, check=True)
     assert (folder / "scores.qzv").exists() and (folder / "denoised.qza").exists()
 
 

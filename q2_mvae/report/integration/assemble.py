@@ -79,7 +79,8 @@ def _lead(results: Results) -> str:
         return "The tables share no axis: they agree no more than they would if shuffled."
     shares = zip(results.table_names, found.explained(shared).sum(0).clip(max=1), strict=True)
     parts = ", ".join(f"{share:.0%} in {name}" for name, share in shares)
-    return f"The tables share {counted(len(shared), 'axis', 'axes')}. Of the structure, that is {parts}."
+    axes = counted(len(shared), "axis", "axes")
+    return f"The tables share {axes}. Of the structure, that is {parts}."
 
 
 def _verdict(results: Results) -> list[Finding]:
