@@ -13,7 +13,14 @@ from q2_mvae.core.settings import ALL_CORES, AUTO, Settings
 from q2_mvae.core.wording import counted, some
 from q2_mvae.types.semantic import MVAEAssociations
 
-from .inputs import read_lineages, read_table, require_described, viewed
+from .inputs import (
+    read_lineages,
+    read_metadata,
+    read_table,
+    require_column,
+    require_described,
+    viewed,
+)
 from .outputs import ordination_file
 from .reporting import make_report
 from .running import running, tell
@@ -25,6 +32,7 @@ def integrate(
     taxonomy: qiime2.Artifact | None = None,
     names: list[str] | None = None,
     metadata: qiime2.Metadata | None = None,
+    subject: str | None = None,
     n_components: int | str = AUTO,
     random_seed: int = Settings.random_seed,
     device: str = AUTO,
@@ -40,16 +48,18 @@ def integrate(
             f"The names {some(names)} do not match {counted(len(tables), 'table')}. Give each "
             "table a different name, in their order."
         )
+    require_column(subject, metadata)
+    subjects = read_metadata(metadata)[subject] if subject else None
     taxa = viewed(taxonomy, pd.DataFrame)
     with running(device, n_threads) as compute:
         counts = [read_table(table.view(BIOMV210Format)) for table in tables]
         require_described(np.concatenate([table.sample_ids for table in counts]), metadata)
         lineages = _lineages_by_table(taxa, [table.feature_ids for table in counts])
         named = dict(zip(names, counts, strict=True))
-        found = integrate_tables(named, n_components, random_seed, compute)
+        found = integrate_tables(named, n_components, random_seed, compute, subjects)
     tell(found.notices())
 
-    results = Results(found, lineages)
+    results = Results(found, lineages, subject)
     columns = None if metadata is None else metadata.to_dataframe()
     places, index = found.places, results.coordinates.index
     return (

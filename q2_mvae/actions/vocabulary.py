@@ -73,7 +73,7 @@ JOINT_RANK = Term(
     _term(settings.OPTIONS["n_components"]).type,
     "The number of axes. `auto` keeps all that stand out from noise, shared or a table's own.",
 )
-COLOURS = Term(Metadata, "Sample metadata, by which to colour the map.")
+COLOURS = Term(Metadata, "Sample metadata, to colour the map by and to name the subjects.")
 STUDY_METADATA = Term(Metadata, "Sample metadata, with the columns that are named here.")
 TREE_TO_TEST = Term(Phylogeny[Rooted], "A tree of the features, so that clades are tested too.")
 HELD_CONSTANT = Term(List[Str], "Metadata columns to hold constant, such as age or batch.")

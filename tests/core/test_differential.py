@@ -60,7 +60,7 @@ def test_regression_matches_least_squares_with_a_term_for_each_subject(within):
     found = Regression(contrast, factors)(contrast.cleared(y))
 
     levels = np.eye(12)[subjects] if within else np.ones((n, 1))
-    design = np.column_stack([x, covariates, factors, levels])
+    design = np.column_stack([x / contrast.unit, covariates, factors, levels])
     solver = np.linalg.pinv(design)
     leaves, freedom = np.eye(n) - design @ solver, n - design.shape[1]
     pooled = ((leaves @ y) ** 2).sum(0) / freedom * (solver[0] ** 2).sum()
@@ -225,3 +225,25 @@ def test_the_community_test_keeps_its_level(design):
     assert (
         compare_communities(points + 9 * x[:, None], contrast_of(x, subjects), generator).p < 0.01
     )
+
+
+def test_a_subject_may_change_group_and_still_be_noticed():
+    counts, subjects = patchy(160, 300, n_sites=20)
+    x, columns = halves(20)[subjects], {"who": subjects * 1.0, "tube": np.arange(160.0)}
+    x[:6] = ~x[:6]
+    for question in ({}, {"subject": "tube"}):
+        with pytest.raises(ValueError, match="same 'who' are alike"):
+            compared(counts, x, None, columns, **question)
+
+
+def test_a_few_pairs_do_not_cost_the_other_samples():
+    subjects, x = np.r_[0:3, 0:37] * 1.0, np.r_[[True] * 3, [False] * 20, [True] * 17]
+    contrast = compared(patchy()[0][:40], x, None, {"who": subjects}, subject="who")[0].contrast
+    assert not contrast.within and len(contrast.rows) == 40
+
+
+def test_the_units_of_a_column_only_scale_its_effects():
+    counts, x = patchy()[0][:80], np.random.default_rng(0).random(80)
+    counts = planted(counts, x, some_effects(counts, 3))
+    plain, huge = (compared(counts, x * unit)[1] for unit in (1, 1e9))
+    np.testing.assert_allclose(huge * [1e9, 1e9, 1, 1, 1e9], plain, rtol=1e-4)

@@ -111,3 +111,14 @@ def test_the_number_of_axes_can_be_set():
     np.testing.assert_array_equal(integrated(3).places, integrated().places[:, :3])
     assert not integrated(5).axes[-1].is_real
     assert "The tables hold only 8 axes." in integrated(20).notices()
+
+
+def test_subjects_that_differ_in_both_tables_are_no_link():
+    (first, subjects), (second, _) = (patchy(120, 150, n_sites=10, seed=seed) for seed in (0, 1))
+    tables = {"first": table_of(first), "second": table_of(second)}
+    owners = dict(zip(tables["first"].sample_ids, subjects, strict=True))
+    assert integrate_tables(tables, "auto", 0, CPU).pairs
+    assert not integrate_tables(tables, "auto", 0, CPU, owners).pairs
+    both = {name: simulated()[0][name] for name in ("small", "large")}
+    owners = dict(zip(both["small"].sample_ids, np.arange(N) // 3, strict=True))
+    assert sum(axis.is_shared for axis in integrate_tables(both, "auto", 0, CPU, owners).axes) == 2

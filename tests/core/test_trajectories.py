@@ -114,3 +114,25 @@ def test_bands_cover_the_true_course():
 )
 def test_times_are_numbers_or_dates(times):
     np.testing.assert_allclose(schedule_of(np.arange(4) // 2, times).stages, np.arange(4) / 3)
+
+
+@pytest.mark.parametrize("design", ["a step between alternate days", "few dense, many sparse"])
+def test_unequal_schedules_are_no_difference(design):
+    generator, p_values = np.random.default_rng(0), []
+    sizes = [10] * 20 if "step" in design else [10] * 5 + [2] * 35
+    subjects = np.repeat(np.arange(len(sizes)), sizes)
+    groups = subjects % 2 if "step" in design else 1 * (subjects < 5)
+    for _ in range(100):
+        days = np.concatenate([generator.permutation(10)[:size] for size in sizes])
+        times = 2.0 * days + groups * ("step" in design)
+        points = generator.normal(size=(len(sizes), 3))[subjects] + 8 * (times[:, None] > 7)
+        points += generator.normal(0, 0.5, points.shape)
+        p_values.append([*compare_groups(points, schedule_of(subjects, times, groups), 0).values()])
+    assert (np.mean(np.array(p_values) <= 0.05, axis=0) <= 0.09).all()
+
+
+def test_groups_sampled_on_alternate_days_can_be_compared():
+    generator, subjects = np.random.default_rng(0), np.arange(200) // 10
+    groups, times = subjects % 2, 2.0 * (np.arange(200) % 10) + subjects % 2
+    points = generator.normal(size=(200, 3)) + times[:, None] / 5 + groups[:, None]
+    assert compare_groups(points, schedule_of(subjects, times, groups), 0)["level"] < 0.01

@@ -32,15 +32,20 @@ def compare_communities(
         moved, spread = (part.reshape(columns.shape[1:]).sum(1) for part in (moved, spread))
         return np.asarray(moved / spread.clip(min=1e-12 * total))
 
-    observed, as_large = statistics(x[:, None])[0], 0
-    for _ in range(SHUFFLES // _BATCH):
-        as_large += (statistics(_shuffled(x, contrast, generator)) >= observed * (1 - 1e-9)).sum()
-    return Community(float(((x.T @ cleared) ** 2).sum() / total), (1 + as_large) / (1 + SHUFFLES))
+    observed, p_values = statistics(x[:, None])[0], []
+    # Swapping errs if the groups differ in spread, and reversing if the points are skewed.
+    for shuffle in [_reversed] if contrast.within else [_swapped, _reversed]:
+        by_chance = [statistics(shuffle(x, contrast, generator)) for _ in range(SHUFFLES // _BATCH)]
+        as_large = (np.concatenate(by_chance) >= observed * (1 - 1e-9)).sum()
+        p_values.append((1 + as_large) / (1 + SHUFFLES))
+    return Community(float(((x.T @ cleared) ** 2).sum() / total), max(p_values))
 
 
-def _shuffled(x: np.ndarray, contrast: Contrast, generator: np.random.Generator) -> np.ndarray:
-    """Subjects swap values. Within subjects, each one's change is reversed or not, as a whole."""
-    if contrast.within:
-        signs = generator.choice([-1, 1], (contrast.n_subjects, _BATCH, 1))
-        return np.asarray(x[:, None] * signs[contrast.subjects])
+def _swapped(x: np.ndarray, _: Contrast, generator: np.random.Generator) -> np.ndarray:
     return x[generator.permuted(np.tile(np.arange(len(x)), (_BATCH, 1)), axis=1).T]
+
+
+def _reversed(x: np.ndarray, contrast: Contrast, generator: np.random.Generator) -> np.ndarray:
+    """Each subject's departure from the mean changes sign or not, as a whole."""
+    signs = generator.choice([-1, 1], (contrast.n_subjects, _BATCH, 1))
+    return np.asarray(x[:, None] * signs[contrast.subjects])

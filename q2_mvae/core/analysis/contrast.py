@@ -28,10 +28,13 @@ class Contrast:
         owners = _renumbered(subjects[rows])
         changes, repeated = varies_within(owners, terms[rows]), np.bincount(owners) > 1
         self.n_changing = int(changes.sum())
-        self.within = self.n_changing >= max(repeated.sum() / 2, LEAST_SUBJECTS)
+        self.within = self.n_changing >= max(repeated.sum() / 2, len(repeated) / 4, LEAST_SUBJECTS)
         self.unpaired = rows[~changes[owners] & self.within]
         self.rows = rows = np.setdiff1d(rows, self.unpaired)
-        self.terms, owners = terms[rows], _renumbered(subjects[rows])
+        # A column of numbers gets the spread of two groups, so that its units cannot matter.
+        self.is_graded = len(np.unique(terms[rows])) > 2
+        self.unit = float(2 * terms[rows].std() if self.is_graded else np.ptp(terms[rows])) or 1
+        self.terms, owners = terms[rows] / self.unit, _renumbered(subjects[rows])
         self.cells = _renumbered(np.c_[owners, self.terms]) if self.within else owners
         self.pooling = averaging(self.cells)
         self.subjects = owners[np.unique(self.cells, return_index=True)[1]]  # of each cell
@@ -48,6 +51,11 @@ class Contrast:
     @property
     def n_subjects(self) -> int:
         return int(self.by_subject.shape[0])
+
+    @property
+    def can_be_significant(self) -> bool:
+        """Whether the community test has enough different shuffles to reach p < 0.05."""
+        return self.n_subjects >= (6 if self.within else 7)
 
     def cleared(self, by_cell: np.ndarray) -> np.ndarray:
         centred = self._centred(by_cell)

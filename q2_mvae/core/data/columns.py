@@ -59,7 +59,7 @@ def values_of(metadata: Metadata, name: str, sample_ids: np.ndarray) -> np.ndarr
 
 def as_text(value: object) -> str:
     """A numbered subject is 7, and not 7.0."""
-    return f"{value:.15g}" if isinstance(value, float) else str(value)
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def naturally(text: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from q2_mvae.core.data.columns import as_text, require_columns
 from q2_mvae.core.data.covariates import Metadata, is_missing
 from q2_mvae.core.data.scaling import Depth, depth_of
 from q2_mvae.core.data.table import Table, index_of
@@ -92,21 +93,15 @@ def _labelled(contest: Contest, label: str, host: str | None) -> tuple[pd.DataFr
 
 
 def _column(metadata: Metadata, name: str, ids: np.ndarray) -> pd.Series:
-    if name not in metadata:
-        found = f"It has {some(metadata)}." if metadata else "Give the metadata."
-        raise ValueError(f"The metadata has no column {name!r}. {found}")
+    require_columns([name], metadata)
     values = metadata[name]
-    known = {s: _as_text(values[s]) for s in ids if not is_missing(values.get(s))}
+    known = {s: as_text(values[s]) for s in ids if not is_missing(values.get(s))}
     if len(known) < 2 * _LEAST_CLASS:
         raise ValueError(
             f"The column {name!r} has a value for {counted(len(known), 'sample')} of the table, "
             f"and classifying needs {2 * _LEAST_CLASS}. Choose another column, or a larger table."
         )
     return pd.Series(known, ids, object)
-
-
-def _as_text(value: object) -> str:
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def _learnable(

@@ -113,8 +113,9 @@ def _community(results: Results) -> Section:
     frame = pd.DataFrame(rows, columns=["term", "r2", "p"])
     noun = "subjects" if found.design.question.subject else "samples"
     text = (
-        "r2 is the share of the variation in Aitchison distance that the term explains, beyond the "
-        f"covariates. p is from {SHUFFLES} shuffles of whole {noun}, and {1 / (SHUFFLES + 1):g} at "
+        "r2 is the term's share of the variation on the map, beyond the covariates. The map has "
+        "only the axes that stand out from noise, so this is larger than PERMANOVA's R² on all "
+        f"features. p is from {SHUFFLES} shuffles of whole {noun}, and {1 / (SHUFFLES + 1):g} at "
         "the least." + " It is not adjusted for the number of rows." * (len(rows) > 1)
     )
     return Section("The whole community", text, frame, downloads={"community.tsv": frame})
@@ -146,10 +147,7 @@ def _not_tested(results: Results) -> Section:
 
 
 def _forest(frame: pd.DataFrame, names: pd.Series, details: pd.Series) -> dict[str, Any]:
-    figures = [
-        f"\nChange {row.lfc:.2f} ({np.exp(abs(row.lfc)):.3g}-fold), q = {row.q:.2g}"
-        for row in frame.itertuples()
-    ]
+    figures = [f"\nChange {row.lfc:.3g}, q = {row.q:.2g}" for row in frame.itertuples()]
     return {
         "names": [wrapped(name, 48) for name in names],
         "details": [wrapped(text, 36) for text in details + figures],

@@ -10,14 +10,13 @@ from .results import LEVEL, Results
 
 _NAMED = 3
 _HEAVY_THINNING = 0.1
-_SURE_SUBJECTS = 6  # with fewer, reversing each one's change gives too few shuffles for p < 0.05
 
 
 def lead_sentence(results: Results) -> str:
     community, column = results.found.community, results.column
     by = f"by {column}" if results.reference else f"with {column}"
     whole = (
-        f"The community differs {by} ({community.r2:.1%} of its variation, {p_value(community.p)})"
+        f"The community differs {by} ({community.r2:.1%} of its map, {p_value(community.p)})"
         if community.p <= LEVEL
         else f"The community as a whole was not shown to differ {by} ({p_value(community.p)})"
     )
@@ -81,10 +80,10 @@ def cautions(results: Results) -> list[str]:
                 f"{results.column} changes within only {counted(contrast.n_changing, 'subject')}, "
                 f"so for {title} each subject counts once, at its mean. Check the labels."
             )
-        if contrast.within and contrast.n_subjects < _SURE_SUBJECTS:
+        if not contrast.can_be_significant:
             notices.append(
-                f"With {contrast.n_subjects} subjects, the test of the whole community cannot "
-                f"reach p < {LEVEL} for {title}."
+                f"With {contrast.n_subjects} subjects or samples, the test of the whole community "
+                f"cannot reach p < {LEVEL} for {title}."
             )
         if not one.to_typical:
             notices.append(

@@ -80,7 +80,7 @@ def _lead(results: Results) -> str:
     shares = zip(results.table_names, found.explained(shared).sum(0).clip(max=1), strict=True)
     parts = ", ".join(f"{share:.0%} in {name}" for name, share in shares)
     axes = counted(len(shared), "axis", "axes")
-    return f"The tables share {axes}. Of the structure, that is {parts}."
+    return f"The tables share {axes}. Noise aside, those hold this much of the variation: {parts}."
 
 
 def _verdict(results: Results) -> list[Finding]:
@@ -93,6 +93,15 @@ def _verdict(results: Results) -> list[Finding]:
         )
         for link in results.found.links
     ]
+    independence = (
+        Finding(f"Samples with the same {results.subject} were not counted as independent.")
+        if results.subject
+        else Finding(
+            "Samples were counted as independent.",
+            "If some share a subject, name that column, or tables may seem to agree by chance.",
+        )
+    )
+    findings.append(independence)
     for view in views:
         if not view.present.all():
             text = "They are placed from the others, at the middle of its own axes, and marked."
@@ -111,8 +120,8 @@ def _axes(results: Results) -> Section:
     text = (
         "A share is of a table's structure: the variation that stands out from noise in its own "
         "fit. Every table has the same weight. A shared axis needs p ≤ "
-        f"{LEVEL} against {SHUFFLES} shuffles of the samples. It shows that the tables follow "
-        "something in common, which may be a batch or a subject."
+        f"{LEVEL} against {SHUFFLES} shuffles. It shows that the tables follow "
+        "something in common, which may be a batch."
     )
     text += " An axis that is left over is only how far the tables disagree on a shared one." * (
         not results.found.axes[-1].is_real
@@ -144,8 +153,9 @@ def _drivers(results: Results) -> Section:
 def _associations(results: Results) -> list[Section]:
     text = (
         "The features of the strongest pairs. A colour is the correlation of two log-ratios that "
-        "the shared axes account for. Noise counts against it, so rare features are weak. It does "
-        "not show that one acts on the other."
+        "the shared axes account for. Noise counts against it, so rare features are weak. It is "
+        "the model's estimate, and that of the raw values is often weaker. It does not show that "
+        "one acts on the other."
     )
     downloads = {"associations.tsv": results.associations.reset_index()}
     return [

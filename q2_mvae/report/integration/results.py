@@ -18,6 +18,7 @@ _PAIR_COLUMNS = [f"{what}_{end}" for end in "ab" for what in ("table", "feature"
 class Results:
     found: Integration
     lineages: list[pd.Series]  # for each table, by feature
+    subject: str | None
 
     @cached_property
     def table_names(self) -> list[str]:

@@ -86,8 +86,6 @@ def write_trajectories(folder: Path, study: Study, notices: list[str]) -> None:
         widest = max(gaps, key=lambda gap: gap.distances[gap.widest])
         behind, data["byFeature"] = _behind(study, widest)
         sections += [_apart(study, gaps, widest), *behind]
-    else:
-        notices = [*notices, "No two groups were sampled over the same period: the tests are weak."]
     unused = [
         ("sample", name, f"left out for {reason}")
         for reason, ids in found.schedule.unused

@@ -11,6 +11,7 @@ from q2_mvae.core.wording import counted, some
 from q2_mvae.report.page import Finding, p_value
 
 LEVEL = 0.05
+_LITTLE_OVERLAP = 0.5
 _MEANINGS = {
     "level": "Averaged over time, are the groups' communities apart?",
     "shape": "Do the groups change in different ways, whatever their levels?",
@@ -54,12 +55,28 @@ def cautions(found: Trajectories, group: str | None) -> list[str]:
             f"{counted(len(ungrouped), 'subject')} with no {group} left out of the tests: "
             f"{some(ungrouped)}."
         )
+    if group and (schedule.groups != NO_GROUP).sum() == 2 * LEAST_SUBJECTS:
+        notices.append(
+            f"With {LEAST_SUBJECTS} subjects in each group, no test can reach p < {LEVEL}."
+        )
+    if group and _share_in_common_period(schedule) < _LITTLE_OVERLAP:
+        notices.append(
+            "The groups were mostly sampled over different periods, so a difference between them "
+            "can hardly be told from the passing of time. The tests may miss it."
+        )
     if np.isnan(found.tests.get("shape", 0)):
         notices.append(
             f"The test of shape needs {LEAST_SUBJECTS} subjects in each group with samples at two "
             "times or more."
         )
     return notices
+
+
+def _share_in_common_period(schedule: Schedule) -> float:
+    groups = schedule.groups[schedule.subjects]
+    times = [schedule.times[groups == code] for code in range(len(schedule.group_names))]
+    start, end, pooled = max(map(np.min, times)), min(map(np.max, times)), np.concatenate(times)
+    return float(np.mean((start <= pooled) & (pooled <= end)))
 
 
 def verdict(found: Trajectories) -> list[Finding]:

@@ -47,7 +47,7 @@ def find_differences(
     # The fit never sees the column, so nothing in it can favour a difference.
     placed = fit(replace(inputs, table=table), Settings(random_seed=random_seed), compute, progress)
     design = Design(question, metadata, placed.table.sample_ids)
-    if not (question.subject or question.independent):
+    if design.subjects.max() + 1 == len(design.subjects) and not question.independent:
         require_independence(placed, design, metadata)
 
     tested, generator = _common_features(placed, design), np.random.default_rng(random_seed)

@@ -42,7 +42,7 @@ class Estimates(NamedTuple):
 class Regression:
     def __init__(self, contrast: Contrast, factors: np.ndarray) -> None:
         """`factors` are cleared, by cell. Their part along the column is left to the column."""
-        self._contrast, self._size = contrast, float(np.linalg.norm(contrast.x))
+        self.contrast, self._size = contrast, float(np.linalg.norm(contrast.x))
         self._x = x = contrast.x / self._size
         self._factors = factors = basis_of(factors - x @ (x.T @ factors))
         self._freedom = contrast.freedom - factors.shape[1]
@@ -71,7 +71,7 @@ class Regression:
         slopes = x.T @ cleared
         residuals = cleared - x @ slopes - self._factors @ loadings
         pooled = np.einsum("ij,ij->j", residuals, residuals) / self._freedom
-        by_subject = self._raised @ (self._contrast.by_subject @ (x * residuals)) ** 2
+        by_subject = self._raised @ (self.contrast.by_subject @ (x * residuals)) ** 2
         widening = stdtrit(self._subjects_freedom, 0.999) / stdtrit(self._freedom, 0.999)
         is_wider = by_subject * widening**2 > pooled
         return Estimates(
@@ -121,6 +121,7 @@ class Chance:
 
     def __init__(self, features: Estimates, regression: Regression, relative: bool) -> None:
         self._sds, self._typical = regression.chance_sds, np.median(features.loadings, axis=0)
+        self._unit = regression.contrast.unit
         design, rank = self._design(features, relative), len(self._sds)
         totals = features.variances[:, None] + _OWN_VARIANCES
         weights = np.where(_OWN_VARIANCES == 0, 0.8, 0.025)
@@ -151,6 +152,7 @@ class Chance:
         se = np.sqrt(estimates.variances + doubt.clip(min=0) + of_loadings)
         lfc = estimates.slopes - design @ self._mean
         p = 2 * stdtr(estimates.freedom, -abs(lfc) / se)
+        lfc, se = lfc / self._unit, se / self._unit
         return Effects(lfc, se, p, benjamini_hochberg(p), se * stdtrit(estimates.freedom, 0.975))
 
     def _design(self, estimates: Estimates, relative: bool) -> np.ndarray:

@@ -52,8 +52,7 @@ def match_depths(
     if explained <= _BY_CHANCE * by_chance + 1e-12:
         return Matched([whole], shifts, 1)
     excess = (terms @ of_reads + shifts) * (1 - by_chance / explained)
-    is_numeric = len(np.unique(contrast.terms)) > 2
-    shares = np.exp(np.quantile(excess, _SHALLOW_END * is_numeric) - excess).clip(max=1)
+    shares = np.exp(np.quantile(excess, _SHALLOW_END * contrast.is_graded) - excess).clip(max=1)
     copies = [_thinned(whole, shares, compute, generator) for _ in range(_COPIES)]
     return Matched(copies, shifts, float(shares.min()))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from q2_mvae.core.analysis.contrast import LEAST_SUBJECTS, Contrast
-from q2_mvae.core.data.columns import as_text, coded, values_of
+from q2_mvae.core.data.columns import as_text, coded, values_of, varies_within
 from q2_mvae.core.data.covariates import Metadata, design_matrix, learn_coding
 from q2_mvae.core.errors import InputError, Remedy
 from q2_mvae.core.settings import MIN_PREVALENCE
@@ -99,13 +99,13 @@ class Design:
         if sizes.min() < LEAST_SUBJECTS:
             few = [level for level, n in zip(levels, sizes, strict=True) if n < LEAST_SUBJECTS]
             noun = "subject" if question.subject else "sample"
+            changes = bool(varies_within(self.subjects, codes).any())
             raise InputError(
                 f"Each level of {question.column!r} needs {counted(LEAST_SUBJECTS, noun)}, and "
                 f"these have fewer: {some(few)}. "
                 + "For an answer about these subjects alone, make their column a covariate. "
-                * bool(question.subject)
-                + f"{'Otherwise merge' if question.subject else 'Merge'} levels, or drop their "
-                "samples.",
+                * changes
+                + f"{'Otherwise merge' if changes else 'Merge'} levels, or drop their samples.",
                 Remedy.FILTER_SAMPLES,
             )
         return [reference, *(level for level in levels if level != reference)]

@@ -6,6 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from q2_mvae.core.data.columns import coded
+from q2_mvae.core.data.covariates import is_missing
 from q2_mvae.core.data.table import Table
 from q2_mvae.core.engine.compute import Compute
 from q2_mvae.core.errors import InputError
@@ -77,8 +79,13 @@ class Integration:
 
 
 def integrate_tables(
-    tables: Mapping[str, Table], n_components: int | str, random_seed: int, compute: Compute
+    tables: Mapping[str, Table],
+    n_components: int | str,
+    random_seed: int,
+    compute: Compute,
+    subjects: Mapping[str, object] | None = None,
 ) -> Integration:
+    """`subjects` are by sample. A sample with none is one of its own."""
     if not 2 <= len(tables) <= MAX_TABLES:
         raise ValueError(f"Give 2 to {MAX_TABLES} tables. For one, use `fit-vae`.")
     require_common_samples(tables)
@@ -92,5 +99,7 @@ def integrate_tables(
             raise InputError(f"In {name}: {error}", getattr(error, "remedy", None)) from None
     ids = np.array(sorted({key for one in fits.values() for key in one.table.sample_ids}), object)
     views = [View(name, placed, ids) for name, placed in fits.items()]
-    links = find_links(views, np.random.default_rng(random_seed))
+    owners = [(subjects or {}).get(sample) for sample in ids]
+    codes = coded((row,) if is_missing(owner) else owner for row, owner in enumerate(owners))[1]
+    links = find_links(views, codes, np.random.default_rng(random_seed))
     return Integration(views, links, joint_axes(views, links), n_components)

@@ -28,33 +28,42 @@ class Link(NamedTuple):
         return np.asarray(self.left * self.strengths @ self.right.T)
 
 
-def find_links(views: list[View], generator: np.random.Generator) -> list[Link]:
+def find_links(
+    views: list[View], subjects: np.ndarray, generator: np.random.Generator
+) -> list[Link]:
     links = []
     for first, second in combinations(range(len(views)), 2):
         one, other = views[first], views[second]
         both = one.present & other.present
         if both.sum() >= LEAST_IN_COMMON and one.rank and other.rank:
-            links.append(_link(first, second, one.evened[both], other.evened[both], generator))
+            found = _real_directions(
+                one.evened[both], other.evened[both], subjects[both], generator
+            )
+            links.append(Link(first, second, int(both.sum()), *found))
     return links
 
 
-def _link(
-    first: int, second: int, one: np.ndarray, other: np.ndarray, generator: np.random.Generator
-) -> Link:
-    one, other, n_samples = one - one.mean(0), other - other.mean(0), len(one)
+def _real_directions(
+    one: np.ndarray, other: np.ndarray, subjects: np.ndarray, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    one, other = one - one.mean(0), other - other.mean(0)
     left, strengths, right = np.linalg.svd(one.T @ other / len(one))
     some = generator.permutation(len(one))[:_MOST_SAMPLES]
-    one, other = one[some] @ left, other[some] @ right.T
-    shuffled = np.array([one.T @ generator.permutation(other) / len(one) for _ in range(SHUFFLES)])
+    one, other, subjects = one[some] @ left, other[some] @ right.T, subjects[some]
+    if len(set(subjects)) == len(subjects):
+        shuffles = (generator.permutation(other) for _ in range(SHUFFLES))
+    else:  # subjects of unequal size cannot swap, so each is reversed or not, as a whole
+        signs = generator.choice([-1, 1], (SHUFFLES, subjects.max() + 1, 1))
+        shuffles = (other * one_draw[subjects] for one_draw in signs)
+    by_chance = np.array([one.T @ shuffled / len(one) for shuffled in shuffles])
+
     # Each direction is set against the best that chance finds among it and the weaker ones.
     p_values = []
     for done, strength in enumerate(strengths):
-        rest = shuffled[:, done:, done:]
+        rest = by_chance[:, done:, done:]
         best = np.linalg.eigvalsh(rest @ rest.transpose(0, 2, 1))[:, -1]
-        p_values.append((1 + (best >= strength**2).sum()) / (1 + SHUFFLES))
+        p_values.append((1 + (best >= strength**2 * (1 - 1e-9)).sum()) / (1 + SHUFFLES))
         if p_values[-1] > LEVEL:
             break
     real = sum(p <= LEVEL for p in p_values)
-    return Link(
-        first, second, n_samples, left[:, :real], strengths[:real], right[:real].T, p_values[0]
-    )
+    return left[:, :real], strengths[:real], right[:real].T, p_values[0]

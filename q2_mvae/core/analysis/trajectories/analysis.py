@@ -6,15 +6,14 @@ import numpy as np
 
 from q2_mvae.core.analysis.community import compare_communities
 from q2_mvae.core.analysis.contrast import LEAST_SUBJECTS, Contrast
-from q2_mvae.core.data.columns import summing, varies_within
+from q2_mvae.core.data.columns import averaging, summing, varies_within
 
-from .curves import MeanCourse
+from .curves import MeanCourse, knots_needed, smooth_course
 from .schedule import NO_GROUP, Schedule
 from .smoothing import shapes_at, whole_courses
 
 _SMOOTH_KNOTS = 6
 _LEAST_SPREAD = 1e-6  # an axis may be empty
-_CLOSE_KNOTS = 30  # for the tests: what the common course misses could pass for a difference
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ def follow_subjects(
     points: np.ndarray, sds: np.ndarray, schedule: Schedule, random_seed: int
 ) -> Trajectories:
     points, sds, stages = points[schedule.rows], sds[schedule.rows], schedule.stages
-    residuals = MeanCourse(stages, schedule.subjects, _SMOOTH_KNOTS).residuals(points)
+    residuals = smooth_course(stages, schedule.subjects, _SMOOTH_KNOTS).residuals(points)
     # Each axis counts by the root of its spread, or the first would drown what sets groups apart.
     weights = residuals.std(0).clip(min=_LEAST_SPREAD) ** -0.5
     courses = whole_courses(residuals * weights, (sds * weights) ** 2, stages, schedule.subjects)
@@ -50,7 +49,7 @@ def compare_groups(points: np.ndarray, schedule: Schedule, random_seed: int) -> 
     """
     generator, grouped = np.random.default_rng(random_seed), schedule.groups != NO_GROUP
     followed = grouped & varies_within(schedule.subjects, schedule.times)
-    tests = {}
+    knots, tests = knots_needed(points, schedule.stages, schedule.subjects), {}
     for name, chosen, within in [("level", grouped, False), ("shape", followed, True)]:
         sizes = np.bincount(schedule.groups[chosen], minlength=len(schedule.group_names))
         if sizes.min() < LEAST_SUBJECTS:
@@ -58,13 +57,12 @@ def compare_groups(points: np.ndarray, schedule: Schedule, random_seed: int) -> 
             continue
         rows = np.flatnonzero(chosen[schedule.subjects])
         stages, subjects = schedule.stages[rows], np.cumsum(chosen)[schedule.subjects[rows]] - 1
-        course = MeanCourse(stages, subjects, _CLOSE_KNOTS, within)
-        departures = course.residuals(points[rows]) * course.weights[:, None]
-        shapes = shapes_at(stages).T
-        scores = [
-            summing(subjects) @ (departures * shape[:, None])
-            for shape in (shapes[1:] if within else shapes[:1])
-        ]
+        course = MeanCourse(stages, subjects, knots, within)
+        departures = course.residuals(points[rows])
+        scores = [averaging(subjects) @ departures]
+        if within:
+            shapes = shapes_at(stages).T[1:]
+            scores = [summing(subjects) @ (departures * shape[:, None]) for shape in shapes]
         terms = np.eye(len(sizes))[schedule.groups[chosen], 1:]
         each = np.arange(len(terms))
         contrast = Contrast("the groups", each, terms, terms[:, :0], each)

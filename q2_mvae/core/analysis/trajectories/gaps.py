@@ -7,7 +7,7 @@ import numpy as np
 
 from q2_mvae.core.model import Parameters
 
-from .curves import Curve, MeanCourse
+from .curves import Curve, smooth_course
 from .schedule import Schedule
 
 _MOST_KNOTS = 8
@@ -26,7 +26,8 @@ class GroupCourses:
         self.members = [groups == code for code in range(len(schedule.group_names))]
         self.members = self.members or [np.ones(len(stages), bool)]
         self._courses = [
-            MeanCourse(stages[rows], schedule.subjects[rows], _MOST_KNOTS) for rows in self.members
+            smooth_course(stages[rows], schedule.subjects[rows], _MOST_KNOTS)
+            for rows in self.members
         ]
         self._sampled = [
             (stages[rows].min() <= self.stages) & (self.stages <= stages[rows].max())
