@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-import biom
+import numpy as np
 import qiime2
 import torch
 from qiime2.plugins import mvae
@@ -21,6 +21,8 @@ from q2_mvae.core.simulation import simulate
 
 from . import baselines, peers
 from .common import (
+    SCENARIOS,
+    as_artifacts,
     fit_model,
     labelled,
     main,
@@ -41,8 +43,7 @@ def _seconds(repeats, work, *arguments, **keywords):
 
 
 def _artifact(table):
-    counts = biom.Table(table.counts.T, table.feature_ids, table.sample_ids)
-    return qiime2.Artifact.import_data("FeatureTable[Frequency]", counts)
+    return as_artifacts(table)[0]
 
 
 def _errors(truth, coordinates, loadings):
@@ -54,28 +55,45 @@ def _errors(truth, coordinates, loadings):
     }
 
 
-def against_peers(data, compute):
-    rows = []
-    for name, table, repeats in [
-        ("skewed-deep", simulated("skewed-deep").table, 3),
-        ("momspi", labelled(data, "momspi")[0], 1),
-    ]:
-        options = {"n_components": 10, "n_threads": compute.n_threads}
-        action = _seconds(3, mvae.actions.fit_vae, _artifact(table), **options)
-        inner = _seconds(3, fit_model, table, compute)
-        others = {"gemelli RPCA": _seconds(repeats, peers.rpca, table, 10)}
-        if repeats > 1:
-            others["PLN-PCA"] = _seconds(repeats, peers.pln_pca, table, 10, compute.n_threads)
-        rows += [
+def _beside_rpca(data, compute, name, ours, theirs):
+    table = simulated(name).table if name in SCENARIOS else labelled(data, name)[0]
+    options = {"n_components": ours, "n_threads": compute.n_threads}
+    action = _seconds(3, mvae.actions.fit_vae, _artifact(table), **options)
+    peer = _seconds(1 if name == "momspi" else 3, peers.rpca, table, theirs)
+    return {
+        "table": "`{}`, {:,} × {:,}".format(name, *table.counts.shape),
+        "`fit-vae`": f"{action:.2f} s",
+        "gemelli RPCA": f"{peer:.1f} s",
+        "ratio": f"{peer / action:.1f}",
+    }
+
+
+def defaults(data, compute):
+    names = ["skewed-deep", "ecam", "momspi"]
+    publish(PAGE, "defaults", [_beside_rpca(data, compute, name, "auto", 3) for name in names])
+
+
+def equal_rank(data, compute):
+    names = ["skewed-deep", "momspi"]
+    publish(PAGE, "peers", [_beside_rpca(data, compute, name, 10, 10) for name in names])
+
+
+def many_samples(_data, compute):
+    table, rows = simulate(Scenario(100_000, 5000, 10), compute.n_threads).table, []
+    for n in (10_000, 100_000):
+        with tempfile.TemporaryDirectory() as scratch:
+            path = _artifact(table.take(np.arange(n))).save(f"{scratch}/table")
+            seconds, peak, _ = measure(
+                QIIME, "mvae", "fit-vae", "--i-table", path, "--output-dir", f"{scratch}/fit"
+            )
+        rows.append(
             {
-                "table": "{}, {:,} × {:,}".format(name, *table.counts.shape),
-                "peer": f"{peer}, {seconds:.1f} s",
-                "our action": f"{action:.2f} s, {seconds / action:.1f} times as fast",
-                "the fit inside it": f"{inner:.2f} s, {seconds / inner:.1f} times as fast",
+                "table": f"{n:,} × 5,000",
+                "command": f"{seconds:.1f} s",
+                "peak memory": f"{peak:.0f} MB",
             }
-            for peer, seconds in others.items()
-        ]
-    publish(PAGE, "peers", rows)
+        )
+    publish(PAGE, "many-samples", rows)
 
 
 def compendium(_, compute):
@@ -184,4 +202,7 @@ def commands(data, _):
 
 
 if __name__ == "__main__":
-    main(__doc__, [commands, against_peers, compendium, stochastic, coda, scaling])
+    main(
+        __doc__,
+        [defaults, equal_rank, commands, compendium, stochastic, coda, scaling, many_samples],
+    )

@@ -24,3 +24,9 @@ def read_biom(path: Path, part: int = 0, parts: int = 1) -> Table:
             shape=(stop - start, len(feature_ids)),
         )
         return make_table(counts, [name.decode() for name in samples[start:stop]], feature_ids)
+
+
+def count_entries(path: Path) -> int:
+    """Samples x features, without reading the table."""
+    with h5py.File(path, "r") as file:
+        return len(file["sample/ids"]) * len(file["observation/ids"])

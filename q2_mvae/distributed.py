@@ -17,10 +17,12 @@ from torch import distributed
 
 from q2_mvae.core.data.newick import read_newick
 from q2_mvae.core.engine.compute import open_compute
+from q2_mvae.core.engine.device import choose_device
 from q2_mvae.core.fitting import fit
 from q2_mvae.core.planning import Inputs
 from q2_mvae.core.settings import AUTO, OPTIONS, Settings
 from q2_mvae.core.storage import require_new_folder, save_new_model
+from q2_mvae.core.wording import counted
 
 from .biom_file import read_biom
 from .progress import progress_bar
@@ -58,12 +60,23 @@ def _options() -> argparse.Namespace:
     return options
 
 
+def _take_a_gpu() -> None:
+    workers, gpus = int(os.environ["LOCAL_WORLD_SIZE"]), torch.cuda.device_count()
+    if workers > gpus:
+        sys.exit(
+            f"This machine has {counted(workers, 'worker')} and {counted(gpus, 'GPU')}, and each "
+            "worker needs its own. Lower --nproc-per-node, or add --device cpu."
+        )
+    torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+
+
 def main() -> None:
     options = _options()
     settings = Settings.among(vars(options))
-    on_gpu = options.device != "cpu" and torch.cuda.is_available()
-    if on_gpu:
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    if options.device != "cpu" and torch.cuda.is_available():
+        _take_a_gpu()
+    device, notices = choose_device(options.device)
+    on_gpu = device.type == "cuda"
     timeout = timedelta(seconds=options.timeout)
     distributed.init_process_group("nccl" if on_gpu else "gloo", timeout=timeout)
     worker, workers = distributed.get_rank(), distributed.get_world_size()
@@ -71,13 +84,13 @@ def main() -> None:
     phylogeny = read_newick(options.phylogeny) if options.phylogeny else None
     inputs = Inputs(read_biom(options.table, worker, workers), phylogeny)
     with (
-        open_compute(options.device, sharded=True) as compute,
+        open_compute(device.type, sharded=True) as compute,
         progress_bar(settings.kind, hidden=worker > 0) as progress,
     ):
         fitted = fit(inputs, settings, compute, progress, options.checkpoint)
     if worker == 0:
         save_new_model(fitted.model, options.output)
-        print(*fitted.model.notices(), *fitted.notices(), sep="\n", file=sys.stderr)
+        print(*notices, *fitted.model.notices(), *fitted.notices(), sep="\n", file=sys.stderr)
     distributed.destroy_process_group()
 
 

@@ -1,9 +1,11 @@
 """The fits as scikit-learn transformers. They need no QIIME 2, and share the actions' path."""
 
+import math
 import os
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from inspect import cleandoc, signature
 from pathlib import Path
@@ -15,8 +17,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from .core.data.table import index_of
-from .core.engine.compute import open_compute
+from .core.data.table import Table, index_of
+from .core.engine.compute import Compute, open_compute
 from .core.fitting import fit
 from .core.methods import CODA_METHODS
 from .core.methods.coda import CODA_RANK
@@ -99,10 +101,17 @@ class _Ordination(TransformerMixin, BaseEstimator):
         if len(columns) and not given.table.prevalence[columns].any():
             _warn([f"The samples {some(given.table.sample_ids)} hold no feature of the model."])
             return np.zeros((len(given.labels), self.n_components_), np.float32)
-        with open_compute(self.device, self.n_threads) as compute:
+        with self._computing(given.table) as compute:
             placed = project(self.model_, given.table, compute, read_metadata(metadata, given))
         _warn(placed.notices())
         return _in_given_order(placed, given)
+
+    @contextmanager
+    def _computing(self, table: Table) -> Iterator[Compute]:
+        entries = math.prod(table.counts.shape)
+        with open_compute(self.device, self.n_threads, entries=entries) as compute:
+            _warn(list(compute.notices))
+            yield compute
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         check_is_fitted(self)
@@ -135,7 +144,7 @@ class _Ordination(TransformerMixin, BaseEstimator):
         for name in arguments.keys() & self._options.keys():
             require_valid(name, arguments[name], self._options[name])
         settings = Settings.among(arguments, kind=arguments[self._method_parameter])
-        with open_compute(self.device, self.n_threads) as compute:
+        with self._computing(given.table) as compute:
             inputs = Inputs(given.table, metadata=read_metadata(metadata, given))
             fitted = fit(inputs, settings, compute)
         self._take(fitted.model)

@@ -10,7 +10,15 @@ from q2_types.tree import NewickFormat
 
 from q2_mvae.core.settings import ALL_CORES, AUTO, MIN_PREVALENCE, Settings
 
-from .inputs import read_lineages, read_metadata, read_table, read_tree, taxonomy_notices, viewed
+from .inputs import (
+    entries_in,
+    read_lineages,
+    read_metadata,
+    read_table,
+    read_tree,
+    taxonomy_notices,
+    viewed,
+)
 from .outputs import nodes_frame
 from .reporting import make_report
 from .running import running, tell
@@ -44,9 +52,12 @@ def differential(
     question = Question(
         column, reference, tuple(covariates or ()), subject, min_prevalence, independent, trend
     )
-    taxa = viewed(taxonomy, pd.DataFrame)
-    with running(device, n_threads) as compute, progress_bar(Settings.kind) as progress:
-        counts = read_table(table.view(BIOMV210Format), metadata)
+    file, taxa = table.view(BIOMV210Format), viewed(taxonomy, pd.DataFrame)
+    with (
+        running(device, n_threads, entries_in(file)) as compute,
+        progress_bar(Settings.kind) as progress,
+    ):
+        counts = read_table(file, metadata)
         read_lineages(taxa, counts.feature_ids)  # fail before the fit, not after it
         inputs = Inputs(counts, read_tree(viewed(phylogeny, NewickFormat)), read_metadata(metadata))
         found = find_differences(inputs, question, random_seed, compute, progress)

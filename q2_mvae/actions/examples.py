@@ -100,7 +100,7 @@ def denoise(use: Any) -> None:
 
 def sample_distances(use: Any) -> None:
     distances = _run(use, "sample_distances", coordinates=_fitted(use, "coordinates"))
-    _expect_line(distances.distance_matrix, "distance-matrix.tsv", r"S01\t0\t.*")
+    _expect_line(distances.distance_matrix, "distance-matrix.tsv", r"S01\t0\.0+\t.*")
 
 
 def proportionality(use: Any) -> None:

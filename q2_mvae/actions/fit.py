@@ -13,7 +13,7 @@ from q2_mvae.core.settings import ALL_CORES, AUTO, Settings
 from q2_mvae.core.wording import some
 from q2_mvae.types.formats import MVAECoordinatesFormat
 
-from .inputs import read_metadata, read_table, read_tree
+from .inputs import entries_in, read_metadata, read_table, read_tree
 from .outputs import loadings_frame, placement
 from .running import running, tell
 
@@ -85,7 +85,7 @@ def _fit(
     from q2_mvae.core.planning import Inputs
     from q2_mvae.progress import progress_bar
 
-    with running(device, n_threads) as compute:
+    with running(device, n_threads, entries_in(table)) as compute:
         inputs = Inputs(
             read_table(table, metadata), read_tree(phylogeny), read_metadata(metadata), pretrained
         )

@@ -10,7 +10,7 @@ import qiime2
 from q2_types.feature_table import BIOMV210Format
 from q2_types.tree import NewickFormat
 
-from q2_mvae.biom_file import read_biom
+from q2_mvae.biom_file import count_entries, read_biom
 from q2_mvae.core.data.columns import require_columns
 from q2_mvae.core.data.covariates import Metadata
 from q2_mvae.core.data.newick import Phylogeny, read_newick
@@ -39,6 +39,10 @@ def read_table(file: BIOMV210Format, metadata: qiime2.Metadata | None = None) ->
             seems_transposed=not described.isdisjoint(table.feature_ids),
         )
     return table
+
+
+def entries_in(file: BIOMV210Format) -> int:
+    return count_entries(Path(str(file)))
 
 
 def _require_usable_ids(noun: str, ids: Iterable[str]) -> None:

@@ -14,6 +14,7 @@ from q2_mvae.core.wording import counted, some
 from q2_mvae.types.semantic import MVAEAssociations
 
 from .inputs import (
+    entries_in,
     read_lineages,
     read_metadata,
     read_table,
@@ -50,9 +51,9 @@ def integrate(
         )
     require_column(subject, metadata)
     subjects = read_metadata(metadata)[subject] if subject else None
-    taxa = viewed(taxonomy, pd.DataFrame)
-    with running(device, n_threads) as compute:
-        counts = [read_table(table.view(BIOMV210Format)) for table in tables]
+    files, taxa = [table.view(BIOMV210Format) for table in tables], viewed(taxonomy, pd.DataFrame)
+    with running(device, n_threads, max(map(entries_in, files))) as compute:
+        counts = [*map(read_table, files)]
         require_described(np.concatenate([table.sample_ids for table in counts]), metadata)
         lineages = _lineages_by_table(taxa, [table.feature_ids for table in counts])
         named = dict(zip(names, counts, strict=True))

@@ -29,11 +29,12 @@ def tell(notices: Iterable[object]) -> None:
 
 
 @contextmanager
-def running(device: str, n_threads: int) -> Iterator["Compute"]:
+def running(device: str, n_threads: int, entries: int) -> Iterator["Compute"]:
     from q2_mvae.core.engine.compute import open_compute
 
     try:
-        with open_compute(device, n_threads) as compute:
+        with open_compute(device, n_threads, entries=entries) as compute:
+            tell(compute.notices)
             yield compute
     except InputError as error:
         if error.remedy is None:

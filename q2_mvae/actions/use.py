@@ -15,7 +15,7 @@ from q2_mvae.core.data.taxonomy import feature_names
 from q2_mvae.core.model import Model, axis_columns
 from q2_mvae.core.settings import ALL_CORES, AUTO, N_NEIGHBORS
 
-from .inputs import read_lineages, read_metadata, read_table, taxonomy_notices
+from .inputs import entries_in, read_lineages, read_metadata, read_table, taxonomy_notices
 from .outputs import Placed, balances_frame, dense_table_file, distance_file, placement, tree_file
 from .running import running, tell
 
@@ -30,7 +30,7 @@ def project(
 ) -> Placed:
     from q2_mvae.core import projection
 
-    with running(device, n_threads) as compute:
+    with running(device, n_threads, entries_in(table)) as compute:
         counts, columns = read_table(table, metadata), read_metadata(metadata)
         placed = projection.project(model, counts, compute, columns, refine)
     tell(placed.notices())
@@ -55,7 +55,7 @@ def denoise(
         tell(
             [f"{model.settings.kind} has no model of sampling noise, so this is its low-rank fit."]
         )
-    with running(device, n_threads) as compute:
+    with running(device, n_threads, entries_in(table)) as compute:
         counts = read_table(table, metadata)
         limits.require_dense_table(len(counts.sample_ids), len(model.feature_ids))
         placed = projection.project(model, counts, compute, read_metadata(metadata))
@@ -88,7 +88,7 @@ def proportionality(
     limits.require_distance_matrix(min(max_features, len(ids)), "features", remedy)
     limits.require_pairs(len(ids), n_neighbors)
     lineages = read_lineages(taxonomy, ids)
-    with running(device, n_threads) as compute:
+    with running(device, n_threads, 0 if table is None else entries_in(table)) as compute:
         if table is None:
             variation = core.expected_variation(model, compute)
         else:

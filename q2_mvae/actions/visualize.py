@@ -11,6 +11,7 @@ from q2_mvae.core.settings import ALL_CORES, AUTO, Settings
 from q2_mvae.types.formats import MVAECoordinatesFormat
 
 from .inputs import (
+    entries_in,
     read_coordinates,
     read_lineages,
     read_metadata,
@@ -73,7 +74,7 @@ def evaluate(
 
     if host and not label:
         raise ValueError("host only groups the folds for predicting a label. Name a label too.")
-    with running(device, n_threads) as compute:
+    with running(device, n_threads, entries_in(table)) as compute:
         counts, columns = read_table(table, metadata), read_metadata(metadata)
         contest = Contest(models, true_model, counts, columns, compute, random_seed)
         tell(write_comparison(Path(output_dir), contest, label, host))

@@ -20,6 +20,7 @@ from .analysis.proportionality import mutual_pairs, variation_in
 from .analysis.recovery import disparity, loading_errors
 from .data.table import index_of
 from .engine.compute import Compute, open_compute
+from .engine.device import choose_device
 from .fitting import fit
 from .methods import CODA_METHODS, OBJECTIVES
 from .planning import Inputs
@@ -121,10 +122,12 @@ def main() -> None:
     )
     parser.add_argument("--large", nargs="*", choices=LARGE, default=[], help="time these too")
     options = parser.parse_args()
-    if not torch.cuda.is_available():
-        sys.exit(f"torch {torch.__version__} finds no CUDA GPU, so there is nothing to compare.")
+    try:
+        device = choose_device("cuda")[0]
+    except ValueError as error:
+        sys.exit(f"There is nothing to compare: {error}")
     with open_compute("cpu") as cpu:
-        gpu = Compute(torch.device("cuda"))
+        gpu = Compute(device)
         print(f"torch {torch.__version__}, {cpu.n_threads} threads, {torch.cuda.get_device_name()}")
         passed = _agreement(cpu, gpu)
         for name in options.large:

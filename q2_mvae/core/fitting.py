@@ -15,7 +15,7 @@ from .model import DepthEffect, Model, Record
 from .planning import Inputs, Plan, plan_fit
 from .projection import Projection, guess
 from .settings import Settings
-from .strangers import Familiar, column_sums, root_shares, strangeness, typical_of
+from .strangers import Familiar, RootShares, typical_of
 from .thinning import measure_depth_effect
 
 
@@ -83,11 +83,11 @@ def finish(plan: Plan, draft: Draft) -> Projection:
 def _familiar(plan: Plan) -> Familiar:
     """A fine-tuned model is familiar with both studies, so the wider of their spreads counts."""
     job, old = plan.job, plan.job.pretrained
-    roots = root_shares(plan.table, plan.known_share)
-    sums, count = job.compute.total_array(column_sums(roots)), job.table.n_samples
+    roots = RootShares(plan.table, plan.known_share)
+    sums, count = job.compute.total_array(roots.column_sums()), job.table.n_samples
     if old:
         sums += old.n_samples * np.array([old.familiar.mean_shares, old.familiar.mean_roots])
         count += old.n_samples
     mean_shares, mean_roots = sums / count
-    typical = typical_of(job.compute.gather(strangeness(roots, mean_roots).tolist()))
+    typical = typical_of(job.compute.gather(roots.strangeness(mean_roots).tolist()))
     return Familiar(mean_shares, mean_roots, max(typical, old.familiar.typical if old else 0))

@@ -76,7 +76,9 @@ OPTIONS = {
         "The most passes over the table. A fit stops sooner, once it has converged.", 1
     ),
     "random_seed": Option("The same seed gives the same result on the same device.", 0),
-    "device": Option("Where to compute. `auto` takes a GPU if there is one.", words=DEVICES),
+    "device": Option(
+        "Where to compute. `auto` takes a GPU if one works and the table is large.", words=DEVICES
+    ),
     "n_threads": Option("How many CPU cores to use; 0 uses them all.", 0, 1024),
 }
 

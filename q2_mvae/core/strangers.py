@@ -23,27 +23,30 @@ class Familiar:
 
     def misfit(self, table: Table, known_share: np.ndarray) -> np.ndarray:
         """Three in four training samples are under 1."""
-        return strangeness(root_shares(table, known_share), self.mean_roots) / self.typical
+        return RootShares(table, known_share).strangeness(self.mean_roots) / self.typical
 
 
-def root_shares(table: Table, known_share: np.ndarray) -> sp.csr_matrix:
-    """Of all of a sample's reads, so that those in unknown features count against it."""
-    counts = table.counts
-    shares = counts.data * np.repeat(known_share / table.reads, counts.getnnz(1))
-    return sp.csr_matrix((np.sqrt(shares), counts.indices, counts.indptr), counts.shape)
+class RootShares:
+    """The roots of a table's shares, as roots of its counts and a scale for each sample.
 
+    Shares are of all of a sample's reads, so that those in unknown features count against it.
+    """
 
-def column_sums(roots: sp.csr_matrix) -> np.ndarray:
-    """Of the shares, and of their roots."""
-    return np.array(
-        [np.bincount(roots.indices, roots.data**power, roots.shape[1]) for power in (2, 1)]
-    )
+    def __init__(self, table: Table, known_share: np.ndarray) -> None:
+        self._counts, self._scales = table.counts, np.sqrt(known_share / table.reads)
+        roots = np.sqrt(table.counts.data, dtype=np.float64)
+        self._roots = sp.csr_matrix(
+            (roots, self._counts.indices, self._counts.indptr), self._counts.shape
+        )
 
+    def column_sums(self) -> np.ndarray:
+        """Of the shares, and of their roots."""
+        return np.array([self._counts.T @ self._scales**2, self._roots.T @ self._scales])
 
-def strangeness(roots: sp.csr_matrix, mean_roots: np.ndarray) -> np.ndarray:
-    """Minus the log of the cosine."""
-    cosine = roots @ mean_roots / np.linalg.norm(mean_roots)
-    return np.asarray(np.log(1 / cosine.clip(_LEAST_OVERLAP, 1)))
+    def strangeness(self, mean_roots: np.ndarray) -> np.ndarray:
+        """Minus the log of the cosine."""
+        cosine = self._scales * (self._roots @ mean_roots) / np.linalg.norm(mean_roots)
+        return np.asarray(np.log(1 / cosine.clip(_LEAST_OVERLAP, 1)))
 
 
 def typical_of(strangenesses: object) -> float:
@@ -53,6 +56,6 @@ def typical_of(strangenesses: object) -> float:
 def familiar_from(drawn: Table) -> Familiar:
     """For a model with no training samples at hand, from samples drawn from it."""
     drawn = drawn.with_reads()
-    roots = root_shares(drawn, np.ones(len(drawn.sample_ids)))
-    mean_shares, mean_roots = column_sums(roots) / roots.shape[0]
-    return Familiar(mean_shares, mean_roots, typical_of(strangeness(roots, mean_roots)))
+    roots = RootShares(drawn, np.ones(len(drawn.sample_ids)))
+    mean_shares, mean_roots = roots.column_sums() / len(drawn.sample_ids)
+    return Familiar(mean_shares, mean_roots, typical_of(roots.strangeness(mean_roots)))

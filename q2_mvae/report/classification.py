@@ -12,6 +12,8 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 NEIGHBOURS = 5
 FOLDS = 10
 ROUNDS = 5
+MOST_SCORED = 2000  # samples. Each is still set against all, so time grows only linearly.
+_FIRST_SEARCH = 8  # times the neighbours wanted. Few samples have so many in their own fold.
 _BLOCK_ENTRIES = 2**23
 _DENSE_SHARE = 0.1  # of non-zero entries. Above it, dense products are much the faster.
 
@@ -34,10 +36,12 @@ def classify_each(
     neighbours: int = NEIGHBOURS,
     rounds: int = ROUNDS,
 ) -> tuple[dict[str, float], np.ndarray]:
-    """The same, and how often each sample was classed rightly."""
+    """The same, and how often each of the `scored_rows` was classed rightly."""
     classes, codes = np.unique(labels, return_inverse=True)
     one_hot = np.eye(len(classes))[codes]
-    votes = _votes(points, one_hot, _folds(codes, hosts, rounds), neighbours)
+    scored = scored_rows(labels)
+    votes = _votes(points, one_hot, _folds(codes, hosts, rounds), scored, neighbours)
+    codes, one_hot = codes[scored], one_hot[scored]
     scores = [
         (
             np.mean(tally.argmax(1) == codes),
@@ -48,6 +52,12 @@ def classify_each(
     ]
     means = dict(zip(("accuracy", "F1", "AUC"), np.mean(scores, 0).tolist(), strict=True))
     return means, (votes.argmax(2) == codes).mean(0)
+
+
+def scored_rows(labels: np.ndarray) -> np.ndarray:
+    """All of them, or some of every class."""
+    some = np.random.default_rng(0).permutation(len(labels))[:MOST_SCORED]
+    return np.union1d(some, np.unique(labels, return_index=True)[1])
 
 
 def classify_by_chance(
@@ -80,8 +90,10 @@ def _folds(codes: np.ndarray, hosts: np.ndarray | None, rounds: int) -> np.ndarr
     return fold_of
 
 
-def _votes(points: Any, one_hot: np.ndarray, fold_of: np.ndarray, neighbours: int) -> np.ndarray:
-    """For each round, sample and class, how many of the nearest in other folds are of that class.
+def _votes(
+    points: Any, one_hot: np.ndarray, fold_of: np.ndarray, scored: np.ndarray, neighbours: int
+) -> np.ndarray:
+    """For each round, scored sample and class, how many of the nearest in other folds have it.
 
     A fraction is added that gives a tie to the class of the nearest, so class names cannot matter.
     One search serves all rounds, since it finds enough neighbours to outlast the largest fold.
@@ -92,16 +104,19 @@ def _votes(points: Any, one_hot: np.ndarray, fold_of: np.ndarray, neighbours: in
         points = points.toarray()
     n = len(one_hot)
     enough = min(max(np.bincount(fold).max() for fold in fold_of) + neighbours, n)
-    votes, height = np.zeros((len(fold_of), *one_hot.shape)), max(_BLOCK_ENTRIES // n, 1)
-    for start in range(0, n, height):
-        rows = slice(start, start + height)
+    votes = np.zeros((len(fold_of), len(scored), one_hot.shape[1]))
+    for block in np.array_split(np.arange(len(scored)), 1 + len(scored) * n // _BLOCK_ENTRIES):
+        rows = scored[block]
         distances = euclidean_distances(points[rows], points, squared=True)
-        near = distances.argpartition(enough - 1, 1)[:, :enough]
-        near = np.take_along_axis(near, np.take_along_axis(distances, near, 1).argsort(1), 1)
-        for tally, fold in zip(votes, fold_of, strict=True):
-            allowed = fold[near] != fold[rows, None]
-            nearness = allowed.cumsum(1)
-            row, place = np.nonzero(allowed & (nearness <= neighbours))
-            weights = 1 + 0.5 ** nearness[row, place, None]
-            np.add.at(tally[rows], row, weights * one_hot[near[row, place]])
+        for width in (min(_FIRST_SEARCH * neighbours, enough), enough):
+            near = distances.argpartition(width - 1, 1)[:, :width]
+            near = np.take_along_axis(near, np.take_along_axis(distances, near, 1).argsort(1), 1)
+            allowed = fold_of[:, near] != fold_of[:, rows, None]
+            if allowed.sum(2).min() >= neighbours:
+                break
+        nearness = allowed.cumsum(2)
+        round_, row, place = np.nonzero(allowed & (nearness <= neighbours))
+        weights = 1 + 0.5 ** nearness[round_, row, place, None]
+        cells = round_ * len(scored) + block[row]
+        np.add.at(votes.reshape(-1, one_hot.shape[1]), cells, weights * one_hot[near[row, place]])
     return votes

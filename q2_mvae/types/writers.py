@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 _NUMBER = "%.10g"
+_DISTANCE_DIGITS = 8  # the command line spends its time compressing them
+_BLOCK_ENTRIES = 2**16
 
 
 def _number_rows(values: np.ndarray) -> Iterator[str]:
@@ -37,10 +39,33 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
 
 
 def write_distances(ids: Iterable[str], distances: np.ndarray, path: Path) -> None:
-    """In scikit-bio's lsmat format."""
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.write("\t".join(["", *ids]) + "\n")
-        file.writelines(_labelled_rows(ids, distances))
+    """In scikit-bio's lsmat format, to eight digits of the largest."""
+    whole_digits = len(f"{distances.max(initial=0) + 1:.0f}")
+    decimals, height = max(_DISTANCE_DIGITS - whole_digits, 1), _BLOCK_ENTRIES // len(distances) + 1
+    names = [name.encode() for name in ids]
+    with path.open("wb") as file:
+        file.write(b"\t".join([b"", *names]) + b"\n")
+        for start in range(0, len(names), height):
+            rows = _fixed_point(distances[start : start + height], whole_digits, decimals)
+            file.writelines(
+                name + row.tobytes().replace(b"\0", b"") + b"\n"
+                for name, row in zip(names[start:], rows, strict=False)
+            )
+
+
+def _fixed_point(values: np.ndarray, whole_digits: int, decimals: int) -> np.ndarray:
+    """A tab and the characters of each value, with a zero byte for each leading zero."""
+    rest = np.rint(values * 10**decimals).astype(np.uint64 if whole_digits > 8 else np.uint32)
+    characters = np.empty((2 + whole_digits + decimals, *values.shape), np.uint8)
+    point = 1 + whole_digits
+    characters[0], characters[point] = ord("\t"), ord(".")
+    for place in [*range(len(characters) - 1, point, -1), *range(point - 1, 0, -1)]:
+        higher = rest // 10
+        characters[place] = rest - 10 * higher + ord("0")
+        if place < point - 1:
+            characters[place] *= rest > 0
+        rest = higher
+    return np.moveaxis(characters, 0, -1)
 
 
 def write_ordination(

@@ -11,7 +11,9 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from q2_mvae.core import check
-from q2_mvae.core.engine.compute import Compute
+from q2_mvae.core.engine.blocks import gpu_rows
+from q2_mvae.core.engine.compute import Compute, open_compute
+from q2_mvae.core.engine.device import LEAST_FOR_GPU, choose_device, exact_products
 from q2_mvae.core.fitting import fit
 from q2_mvae.core.settings import Scenario
 from q2_mvae.core.simulation import simulate
@@ -72,3 +74,40 @@ def test_every_tensor_is_made_on_the_device(name, inputs, settings):
     with PretendDevice():
         found = check.uses(fit(inputs, settings, Compute(ELSEWHERE)), inputs, Compute(ELSEWHERE))
     np.testing.assert_allclose(found[0], expected[0], atol=1e-3)
+
+
+no_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+
+
+@no_gpu
+def test_a_gpu_that_torch_finds_but_cannot_use(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    device, (notice,) = choose_device("auto", LEAST_FOR_GPU)
+    assert device.type == "cpu" and "The CPU was used" in notice and "cannot use the GPU" in notice
+    assert choose_device("auto", LEAST_FOR_GPU - 1) == (device, [])
+    with pytest.raises(ValueError, match="cannot use the GPU.*device=cpu"):
+        choose_device("cuda", 1)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "torch.backends.cuda.matmul.fp32_precision = 'tf32'",
+        "torch.backends.mkldnn.matmul.fp32_precision = 'bf16'",
+        "torch.set_float32_matmul_precision('medium')",
+    ],
+)
+def test_a_users_precision_is_set_aside_and_put_back(setting):
+    switches = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    with exact_products():  # which undoes the setting for the other tests
+        exec(setting)
+        before = [switch.fp32_precision for switch in switches]
+        with open_compute("cpu"):
+            assert [switch.fp32_precision for switch in switches] == ["ieee", "ieee"]
+        assert [switch.fp32_precision for switch in switches] == before
+
+
+def test_a_gpu_block_leaves_room_for_each_rows_hessian():
+    memory, width = 16 * 2**30, 300
+    assert 835 * width * gpu_rows(width, 64, memory) < memory / 4
+    assert gpu_rows(width, 3, memory) > 8 * gpu_rows(width, 64, memory)

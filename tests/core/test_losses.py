@@ -14,7 +14,7 @@ from q2_mvae.core.analysis.recovery import disparity
 from q2_mvae.core.engine.blocks import Blocks
 from q2_mvae.core.engine.minibatch import Problem, batch_gradient, centre_encoder
 from q2_mvae.core.methods import CODA_METHODS, METHODS
-from q2_mvae.core.methods.coda.losses import LOSSES, loss_named
+from q2_mvae.core.methods.coda.losses import Loss, Target
 from q2_mvae.core.methods.vae.analytic import gaussian_loss
 from q2_mvae.core.methods.vae.stochastic import multinomial_loss
 from q2_mvae.core.methods.vae.training import LEAST_NOISE, Vae
@@ -29,7 +29,7 @@ def centred_pair(seed, scale=1.5):
 @pytest.mark.parametrize("tether", [0, 0.3])
 def test_coda_losses_and_slopes_are_the_papers_with_the_tether(method, tether):
     y, c = centred_pair(0)
-    terms = loss_named(METHODS[method].loss, tether)(y, c)
+    terms = Loss(METHODS[method].loss, tether)(y, Target(c))
     literal = twins.coda_loss(method, y.requires_grad_(), c, tether)
     torch.testing.assert_close(terms.loss, literal.detach() - twins.coda_loss(method, c, c))
     difference = terms.slope + torch.autograd.grad(literal.sum(), y)[0]
@@ -39,7 +39,7 @@ def test_coda_losses_and_slopes_are_the_papers_with_the_tether(method, tether):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_surrogate_bounds_the_coda_pca_loss(seed):
     y, c = centred_pair(seed, scale=0.2 * (1 + seed))
-    assert (LOSSES["surrogate"](y, c).loss >= LOSSES["bregman"](y, c).loss).all()
+    assert (Loss("surrogate")(y, Target(c)).loss >= Loss("bregman")(y, Target(c)).loss).all()
 
 
 def test_clr_pca_is_an_exact_svd():

@@ -12,6 +12,7 @@ from q2_mvae.core.analysis.denoising import denoise
 from q2_mvae.core.analysis.evaluation import split_reads
 from q2_mvae.core.analysis.recovery import correlation, disparity, loading_errors
 from q2_mvae.core.data.table import index_of
+from q2_mvae.core.methods.marginal import pilot
 from q2_mvae.core.projection import project
 
 TRUTH = study(300, 500, 4, 5000)
@@ -185,3 +186,15 @@ def test_remove_takes_a_batch_out_of_the_denoised_table_and_leaves_the_treatment
 
     assert accuracy(batch, []) > 0.85
     assert accuracy(batch, ["run"]) < 0.6 and accuracy(treated, ["run"]) > 0.85
+
+
+@pytest.mark.parametrize("rank", ["auto", 3])
+def test_a_start_from_a_pilot_ends_where_a_fresh_one_does(monkeypatch, rank):
+    table = study(900, 150, depth=500).table
+    fresh = fit_table(table, rank=rank)
+    monkeypatch.setattr(pilot, "_LEAST_SAMPLES", 250)
+    piloted = fit_table(table, rank=rank)
+    fresh_trace, trace = fresh.model.record.trace, piloted.model.record.trace
+    assert len(trace) < len(fresh_trace) and trace[-1] == pytest.approx(fresh_trace[-1], rel=2e-3)
+    assert piloted.model.record.converged and piloted.model.record.real_axes == 3
+    assert disparity(fresh.coordinates, piloted.coordinates) < 2e-3

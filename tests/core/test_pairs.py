@@ -10,7 +10,12 @@ from studies import CPU, awkward_counts, fit_table, fitted, study, table_of, tru
 
 from q2_mvae.core.analysis import proportionality
 from q2_mvae.core.analysis.observed import observed_variation
-from q2_mvae.core.analysis.proportionality import expected_variation, mutual_pairs, variation_in
+from q2_mvae.core.analysis.proportionality import (
+    Variation,
+    expected_variation,
+    mutual_pairs,
+    variation_in,
+)
 
 TRUTH = study(300, 500, 4, 5000)
 both_ways = pytest.mark.parametrize("with_table", [False, True])
@@ -103,3 +108,16 @@ def test_observed_variation_matches_a_loop():
         assert shared == len(both)
         expected = np.var(np.log(both), ddof=1) if shared > 1 else np.nan
         assert variation == pytest.approx(expected, abs=1e-9, nan_ok=True)
+
+
+def test_features_too_doubtful_to_be_near_are_skipped_with_no_loss():
+    generator, d = np.random.default_rng(0), 1500
+    points, doubts = generator.normal(size=(d, 4)), generator.exponential(2, d)
+    variation = Variation(CPU.tensor(points), CPU.tensor(doubts), doubts, points)
+    full = ((points[:, None] - points) ** 2).sum(2) + doubts + doubts[:, None]
+    near = np.argsort(np.argsort(full + np.diag(np.full(d, np.inf)))) < 5
+    pairs = mutual_pairs(variation, 5, CPU)
+    assert {*zip(pairs.first, pairs.second, strict=True)} == {
+        *zip(*np.nonzero(np.triu(near & near.T)), strict=True)
+    }
+    assert (np.argsort(np.argsort(doubts))[np.r_[pairs.first, pairs.second]] > 512).any()

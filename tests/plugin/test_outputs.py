@@ -18,6 +18,7 @@ from twins import dense_basis
 from q2_mvae import CoDAPCA, MultinomialVAE
 from q2_mvae.core.methods import OBJECTIVES
 from q2_mvae.core.model import Model
+from q2_mvae.types.writers import write_distances
 
 
 def test_the_five_outputs_agree():
@@ -58,7 +59,7 @@ def test_every_action_takes_every_kind_of_model(kind, tmp_path):
 
 def test_sample_distances_are_those_of_the_plot():
     matrix = run("sample_distances", fit().coordinates).distance_matrix.view(skbio.DistanceMatrix)
-    np.testing.assert_allclose(matrix.condensed_form(), pdist(axes(fit().coordinates)), rtol=1e-8)
+    np.testing.assert_allclose(matrix.condensed_form(), pdist(axes(fit().coordinates)), atol=1e-6)
 
 
 def test_proportionality_outputs_agree():
@@ -256,3 +257,13 @@ def test_an_estimator_and_its_action_share_their_models(action, estimator, tmp_p
     loaded = estimator.load(exported(result.model, tmp_path / "exported"))
     placed = axes(run("project", imported, table).coordinates)
     np.testing.assert_allclose(loaded.transform(frame), placed, atol=1e-5)
+
+
+@pytest.mark.parametrize("scale", [0, 1e-3, 9.9999999999, 123, 1e10])
+def test_distances_are_written_to_eight_digits(tmp_path, scale):
+    upper = np.triu(np.random.default_rng(0).random((300, 300)) ** 4, 1)
+    distances, ids = scale * (upper + upper.T) / upper.max(), [f"é {row}" for row in range(300)]
+    write_distances(ids, distances, tmp_path / "distances.tsv")
+    read = skbio.DistanceMatrix.read(str(tmp_path / "distances.tsv"))
+    assert list(read.ids) == ids
+    np.testing.assert_allclose(read.data, distances, rtol=0, atol=1e-7 * max(scale, 1))

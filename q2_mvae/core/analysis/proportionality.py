@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from q2_mvae.core.data.table import Table
 from q2_mvae.core.engine.blocks import Block
@@ -22,6 +21,7 @@ from .rates import Rates
 
 _BLOCK_ENTRIES = 2**22  # 16 MB of scores for each thread
 _MAX_POINT_ENTRIES = 2**27  # 512 MB
+_PROBES = 512
 _CHUNK = 64  # a minimum over this many costs far less than ranking them
 _SPARE_CANDIDATES = 4  # products find candidates, and differences, which round less, rank them
 
@@ -143,26 +143,60 @@ def mutual_pairs(variation: Variation, n_neighbors: int, compute: Compute) -> Pa
 
 
 def _nearest(variation: Variation, count: int, compute: Compute) -> tuple[np.ndarray, np.ndarray]:
-    """Each feature's nearest partners, and its variation with each."""
-    points, doubts, d = variation.points, variation.doubts, len(variation.doubts)
-    n_candidates = min(count + _SPARE_CANDIDATES, d - 1)
-    padding, height = -d % _CHUNK, max(_BLOCK_ENTRIES // d, 1)
-    padded = pad(points, (0, 0, 0, padding))
-    own_terms = pad(points.square().sum(1) + doubts, (0, padding), value=torch.inf)
+    """Each feature's nearest partners, and its variation with each.
 
-    def find_partners(start: int) -> tuple[np.ndarray, np.ndarray]:
-        rows = slice(start, min(start + height, d))
-        scores = compute.scratch("scores", rows.stop - start, d + padding)
-        torch.addmm(own_terms, points[rows], padded.T, alpha=-2, out=scores)
-        scores.diagonal(start).fill_(torch.inf)
-        candidates = _smallest(scores, n_candidates)
-        squares = [(points[others] - points[rows]).square_().sum(1) for others in candidates.T]
+    A partner adds its doubt to a pair, so one whose doubt is large cannot be near. The least
+    doubtful features show how large that is, and most of a wide table then need not be searched.
+    """
+    search, d = _Search(variation, count), len(variation.doubts)
+    everyone, probes = torch.arange(d, device=compute.device), min(max(_PROBES, 2 * count + 10), d)
+    probed = compute.map(
+        lambda rows: search.among(rows, probes, compute),
+        everyone.split(_BLOCK_ENTRIES // probes + 1),
+    )
+    partners, found = map(torch.cat, zip(*probed, strict=True))
+    reach = torch.searchsorted(search.doubts.double(), found[:, -1] - variation.doubts, right=True)
+
+    reach, order = reach.sort(descending=True, stable=True)
+    widths, batches, start = reach.tolist(), [], 0
+    while start < d and widths[start] > probes:
+        stop = start + _BLOCK_ENTRIES // widths[start] + 1
+        batches.append((order[start:stop], widths[start]))
+        start = stop
+    searched = compute.map(lambda batch: search.among(batch[0], batch[1], compute), batches)
+    for (rows, _), (nearer, variations) in zip(batches, searched, strict=True):
+        partners[rows], found[rows] = nearer, variations
+    return partners.cpu().numpy(), to_array(found)
+
+
+class _Search:
+    """With the features in rising order of doubt."""
+
+    def __init__(self, variation: Variation, count: int) -> None:
+        self._variation, self._count = variation, count
+        self.doubts, self._order = variation.doubts.sort(stable=True)
+        self._position, self._points = self._order.argsort(), variation.points[self._order]
+        self._own_terms = self._points.square().sum(1) + self.doubts
+
+    def among(self, rows: Tensor, width: int, compute: Compute) -> tuple[Tensor, Tensor]:
+        """The rows' nearest among the first `width` features."""
+        points, doubts = self._variation.points, self._variation.doubts
+        own, padded = points[rows], width + -width % _CHUNK
+        scores = compute.scratch("scores", len(rows), padded)
+        torch.addmm(
+            self._own_terms[:width], own, self._points[:width].T, alpha=-2, out=scores[:, :width]
+        )
+        scores[:, width:] = torch.inf
+        itself = self._position[rows, None]
+        scores.scatter_add_(
+            1, itself.clamp(max=width - 1), torch.where(itself < width, torch.inf, 0)
+        )
+        chosen = _smallest(scores, min(self._count + _SPARE_CANDIDATES, width - 1))
+        candidates = self._order[chosen].sort().values
+        squares = [(points[others] - own).square_().sum(1) for others in candidates.T]
         found = torch.stack(squares, 1).double() + doubts[candidates] + doubts[rows, None]
-        found, order = (part[:, :count] for part in found.sort(stable=True))
-        return candidates.gather(1, order).cpu().numpy(), to_array(found)
-
-    partners, variations = zip(*compute.map(find_partners, range(0, d, height)), strict=True)
-    return np.concatenate(partners), np.concatenate(variations)
+        found, order = (part[:, : self._count] for part in found.sort(stable=True))
+        return candidates.gather(1, order), found
 
 
 def _smallest(scores: Tensor, count: int) -> Tensor:
@@ -170,8 +204,4 @@ def _smallest(scores: Tensor, count: int) -> Tensor:
     chunks = scores.view(len(scores), -1, _CHUNK)
     chosen = chunks.amin(2).topk(min(count, chunks.shape[1]), largest=False).indices
     columns = (chosen[:, :, None] * _CHUNK + torch.arange(_CHUNK, device=scores.device)).flatten(1)
-    return (
-        columns.gather(1, scores.gather(1, columns).topk(count, largest=False).indices)
-        .sort()
-        .values
-    )
+    return columns.gather(1, scores.gather(1, columns).topk(count, largest=False).indices)

@@ -19,6 +19,8 @@ _MIN_CPU_ENTRIES = 2**16  # below this, Python's share of the time outweighs a s
 _MAX_CPU_ENTRIES = 2**23  # for wide tables at high rank, where taller blocks pay
 _MAX_GPU_ENTRIES = 2**27  # far below the range of the int32 indices
 _WORKING_BYTES_PER_ENTRY = 96  # a step's dense arrays, and the look-ups if no entry is zero
+_BYTES_PER_HESSIAN_ENTRY = 64  # CoDA-PCA forms, damps and inverts one for each row, in float64
+_GPU_SHARE = 0.2  # of its memory, for working on a block
 _STORED_BYTES_PER_COUNT = 8  # an int32 column and a float32 value
 
 
@@ -66,9 +68,8 @@ class Blocks:
         """`share` is how much of a table the matrix is, when the rest will be cut too."""
         self.compute = compute
         self.height, self.width = matrix.shape
-        entries, resident = _budget(self.height * self.width, matrix.nnz / share, compute.device)
-        # A product is efficient only if the block's height is a few times the rank.
-        rows = max(entries // self.width, min(3 * rank + 12, _MAX_CPU_ENTRIES // self.width), 1)
+        rows = _rows_in_block(self.height, self.width, rank, compute.device)
+        resident = _fits_on(compute.device, matrix.nnz / share)
         rows = min(compute.gather([rows]))  # workers must cut their shared features alike
         count = math.ceil(self.height / rows)
         edges = np.linspace(0, self.height, count + 1).astype(int).tolist()
@@ -120,7 +121,7 @@ class BlockedTable:
     """A table in blocks of samples, and again in blocks of features."""
 
     def __init__(self, counts: sp.csr_matrix, compute: Compute, rank: int = 1) -> None:
-        self.counts, self.compute, self._rank = counts, compute, rank
+        self.counts, self.compute, self.rank = counts, compute, rank
         self.n_samples = sum(compute.gather([counts.shape[0]]))
         self.n_features = counts.shape[1]
         self.by_sample = Blocks(counts, compute.alone(), rank)
@@ -129,7 +130,7 @@ class BlockedTable:
     def by_feature(self) -> Blocks:
         # Workers must reach their shared sums in the same order, which threads would not.
         compute = replace(self.compute, pool=None) if self.compute.sharded else self.compute
-        return Blocks(self.counts.T.tocsr(), compute, self._rank)
+        return Blocks(self.counts.T.tocsr(), compute, self.rank)
 
     @cached_property
     def reads(self) -> Tensor:
@@ -148,12 +149,22 @@ def product(dense: Tensor, transposed: Tensor) -> Tensor:
     return (transposed @ dense.T).T
 
 
-def _budget(entries: int, non_zeros: float, device: torch.device) -> tuple[int, bool]:
-    """How many entries a block may hold, and whether all blocks can stay on the device."""
+def _rows_in_block(height: int, width: int, rank: int, device: torch.device) -> int:
+    if device.type == "cuda":
+        return gpu_rows(width, rank, torch.cuda.get_device_properties(device).total_memory)
+    entries = min(max(height * width // 4 + 1, _MIN_CPU_ENTRIES), _CPU_ENTRIES)
+    # A product is efficient only if the block's height is a few times the rank.
+    return max(entries // width, min(3 * rank + 12, _MAX_CPU_ENTRIES // width), 1)
+
+
+def gpu_rows(width: int, rank: int, memory: int) -> int:
+    """By all of a GPU's memory and not by what is free, or other users would change the result."""
+    row_bytes = _WORKING_BYTES_PER_ENTRY * width + _BYTES_PER_HESSIAN_ENTRY * rank**2
+    return max(min(int(_GPU_SHARE * memory) // row_bytes, _MAX_GPU_ENTRIES // width), 1)
+
+
+def _fits_on(device: torch.device, non_zeros: float) -> bool:
     if device.type != "cuda":
-        return min(max(entries // 4 + 1, _MIN_CPU_ENTRIES), _CPU_ENTRIES), True
+        return True
     cached = torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
-    free = torch.cuda.mem_get_info()[0] + cached
-    # A power of two, so that small changes in free memory do not change the result.
-    size = 2 ** int(math.log2(free / 3 / _WORKING_BYTES_PER_ENTRY))
-    return min(size, _MAX_GPU_ENTRIES), non_zeros * _STORED_BYTES_PER_COUNT < free / 3
+    return bool(non_zeros * _STORED_BYTES_PER_COUNT < (torch.cuda.mem_get_info()[0] + cached) / 3)

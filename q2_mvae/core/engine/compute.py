@@ -15,6 +15,8 @@ from torch import Tensor, distributed
 
 from q2_mvae.core.settings import ALL_CORES, AUTO, require_valid
 
+from .device import choose_device, exact_products
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -25,6 +27,7 @@ class Compute:
     n_threads: int = 1
     pool: ThreadPoolExecutor | None = None
     sharded: bool = False  # the samples are split over the workers of torch.distributed
+    notices: tuple[str, ...] = ()  # on the choice of device
     _scratch: threading.local = field(default_factory=threading.local)
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -85,32 +88,24 @@ def to_array(tensor: Tensor) -> np.ndarray:
 
 @contextmanager
 def open_compute(
-    device: str = AUTO, n_threads: int = ALL_CORES, sharded: bool = False
+    device: str = AUTO, n_threads: int = ALL_CORES, sharded: bool = False, entries: float = math.inf
 ) -> Iterator[Compute]:
     """Give each thread whole blocks, and leave torch's settings as they were.
 
     torch's own threads spin while they wait for each other, and run ten times slower or worse
     beside another busy process. Threads that own a block share nothing, and their number does not
-    change the result.
+    change the result. `entries` is the table's samples x features, by which `auto` chooses.
     """
-    require_valid("device", device)
     require_valid("n_threads", n_threads)
-    if device == "cuda" and not torch.cuda.is_available():
-        raise ValueError(
-            f"device={device} was asked for, but torch {torch.__version__} finds no CUDA GPU. "
-            "Use device=cpu, or install a CUDA build of torch on a machine with a GPU."
-        )
-    if device == AUTO:
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    threads_before, precision_before = torch.get_num_threads(), torch.get_float32_matmul_precision()
+    chosen, notices = choose_device(device, entries)
+    threads_before = torch.get_num_threads()
     n_threads = n_threads or threads_before
-    threaded = device == "cpu" and n_threads > 1
+    threaded = chosen.type == "cpu" and n_threads > 1
     pool = ThreadPoolExecutor(n_threads, initializer=torch.set_num_threads, initargs=(1,))
     torch.set_num_threads(1)
-    torch.set_float32_matmul_precision("highest")
     try:
-        yield Compute(torch.device(device), n_threads, pool if threaded else None, sharded)
+        with exact_products():
+            yield Compute(chosen, n_threads, pool if threaded else None, sharded, tuple(notices))
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(threads_before)
-        torch.set_float32_matmul_precision(precision_before)

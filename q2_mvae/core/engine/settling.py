@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .blocks import BlockedTable, Blocks
 
-TOLERANCE = 3e-4  # of the first axis's spread, for a sample's last step
+TOLERANCE = 2e-3  # of the first axis's spread, for a sample's last step. A tenth of it is left.
 MAX_STEPS = 100  # most samples need under ten
 _RECUT_SHARE = 0.8  # cutting new blocks pays once a fifth of the rows have stopped
 

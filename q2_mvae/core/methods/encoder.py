@@ -31,11 +31,11 @@ _SCHEDULE = Schedule(tolerance=0.02)
 def regress_encoder(job: Job, parameters: Parameters, factors: np.ndarray) -> list[Layer]:
     depth, activation, compute = job.settings.encoder_depth, job.method.activation, job.compute
     if depth == 1:
-        return [_ridge_regression(job, compute.tensor(factors))]
+        return [ridge_regression(job, compute.tensor(factors))]
     job, targets = _with_drawn_samples(job, parameters, factors)
     importance = compute.tensor(parameters.scales / max(np.linalg.norm(parameters.scales), 1e-30))
     centre = job.log_table.feature_means()
-    layers = deepen(_ridge_regression(job, targets), depth)
+    layers = deepen(ridge_regression(job, targets), depth)
     start = Network.load(layers, activation, compute).shifted(centre).tensors("encoder")
 
     def block_loss(weights: Tensors, block: Block, rows: Tensor) -> Tensor:
@@ -68,7 +68,7 @@ def _with_drawn_samples(
     return replace(job, table=table), job.compute.tensor(factors)
 
 
-def _ridge_regression(job: Job, factors: Tensor) -> Layer:
+def ridge_regression(job: Job, factors: Tensor) -> Layer:
     """Ridge regression within a block Krylov space, at two products with the table per block."""
     table, logs = job.table, job.log_table
     squares = elementwise(table, lambda values: job.method.log(values).square()).feature_means()

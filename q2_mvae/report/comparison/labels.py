@@ -16,10 +16,12 @@ from q2_mvae.core.settings import Settings
 from q2_mvae.core.wording import counted, some
 from q2_mvae.report.classification import (
     FOLDS,
+    MOST_SCORED,
     NEIGHBOURS,
     ROUNDS,
     classify_by_chance,
     classify_each,
+    scored_rows,
 )
 from q2_mvae.report.page import Finding
 
@@ -40,6 +42,7 @@ def predict_label(contest: Contest, label: str, host: str | None) -> Part:
     scores = {name: means for name, (means, _) in results.items()}
     # A host's samples are right or wrong together, so each host counts once, by its size.
     owners = np.arange(len(labels)) if hosts is None else pd.factorize(hosts)[0]
+    owners = np.unique(owners[scored_rows(labels)], return_inverse=True)[1]
     hits = {
         name: np.bincount(owners, results[name][1]) / np.bincount(owners).mean()
         for name in contest.named
@@ -73,6 +76,7 @@ def predict_label(contest: Contest, label: str, host: str | None) -> Part:
         if host
         else "If a subject gave several samples, name a host column, or these are flattered."
     )
+    text += f" About {MOST_SCORED:,} of the samples are scored." * (len(frame) > MOST_SCORED)
     return Part(
         score_section(f"Predicting {label}", text, scores, "classification.tsv"), findings, choices
     )

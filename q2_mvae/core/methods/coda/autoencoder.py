@@ -18,7 +18,7 @@ from q2_mvae.core.methods.point_estimates import (
     train_network,
 )
 
-from .losses import loss_named
+from .losses import Loss, Target
 
 _HIDDEN = 100  # as in the authors' code
 _INPUT_NOISE = 0.1  # the same
@@ -31,11 +31,8 @@ _WIDE_INPUT_POWER = 0.75
 
 
 def fit_autoencoder(job: Job, loss_name: str, tether: float) -> Draft:
-    loss, activation, n_features = (
-        loss_named(loss_name, tether),
-        job.method.activation,
-        job.table.n_features,
-    )
+    loss, activation = Loss(loss_name, tether), job.method.activation
+    n_features = job.table.n_features
     centre = job.log_table.feature_means()
     centre -= centre.mean()
 
@@ -52,7 +49,7 @@ def fit_autoencoder(job: Job, loss_name: str, tether: float) -> Draft:
         factors = Network.among(weights, "encoder", activation)(inputs)
         y = Network.among(weights, "decoder", activation)(factors)
         y = y - y.mean(1, keepdim=True)
-        terms = loss(y.detach(), c)
+        terms = loss(y.detach(), Target(c))
         return with_gradient(terms.loss.sum(), y, terms.slope.neg_())
 
     encoder, decoder = _start(job, centre)

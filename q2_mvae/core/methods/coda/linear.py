@@ -16,9 +16,11 @@ from q2_mvae.core.methods.job import Draft, Job, Placement, Samples
 from q2_mvae.core.methods.point_estimates import clr, point_parameters
 from q2_mvae.core.model import Parameters
 
-from .losses import Loss, loss_named, squared
+from .losses import Loss, Target
 
 _EXACT = 1e-11  # the loss errs by the square of the axes' error
+# Once an epoch gains under this share, the two sides creep along a valley, and momentum helps.
+_GLIDING, _MOMENTUM = 0.02, 0.5
 _DAMPING = 1e-6  # the share of a Hessian's diagonal that float32 sums cannot resolve
 
 
@@ -41,7 +43,7 @@ def fit_by_svd(job: Job) -> Draft:
 def place_linear(parameters: Parameters, samples: Samples, loss_name: str) -> Placement:
     """Solve for each sample's z, which is a convex problem."""
     tensor = samples.table.compute.tensor
-    solver = SampleSolver(loss_named(loss_name, parameters.tether), tensor(parameters.coefficients))
+    solver = SampleSolver(Loss(loss_name, parameters.tether), tensor(parameters.coefficients))
 
     def step(blocks: Blocks, factors: Tensor, _: Tensor) -> tuple[Tensor, ...]:
         return (blocks.join(lambda block: solver.step(block, factors[block.rows])[0]),)
@@ -56,13 +58,13 @@ class SampleSolver:
     """Newton steps on z, for features whose coefficients (b, V) are fixed."""
 
     def __init__(self, loss: Loss, coefficients: Tensor) -> None:
-        self.loss, self._quadratic = loss, loss is squared
+        self.loss = loss
         self._intercept, self._loadings = coefficients[:, 0], coefficients[:, 1:].T.contiguous()
         self._pairs = _pair_products(self._loadings)
 
-    def step(self, block: Block, factors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def step(self, block: Block, factors: Tensor) -> tuple[Tensor, Tensor, Target]:
         """The change in z, with the new y and the block's clr."""
-        c, y = clr(block), torch.addmm(self._intercept, factors, self._loadings)
+        c, y = Target(clr(block)), torch.addmm(self._intercept, factors, self._loadings)
         _, slope, weight = self.loss(y, c)
         inverse = _inverse(_unpack(product(weight, self._pairs), len(self._loadings)))
         change = _apply(inverse, product(slope, self._loadings)).float()
@@ -73,14 +75,15 @@ class SampleSolver:
     def safe_length(self, reach: Tensor) -> Tensor:
         """The share of a Newton step, moving y by up to `reach`, that must lower a sum of exps."""
         reach = reach.clamp(min=1e-6)
-        return torch.ones_like(reach) if self._quadratic else reach.log1p() / reach
+        return torch.ones_like(reach) if self.loss.is_quadratic else reach.log1p() / reach
 
 
 def fit_linear(job: Job, loss_name: str, tether: float) -> Draft:
     """Newton steps on the samples and the features in turn."""
-    table, monitor, objective = job.table, job.monitor, loss_named(loss_name, tether)
+    table, monitor, objective = job.table, job.monitor, Loss(loss_name, tether)
     coefficients, factors = _start(job)
     anchor, anchor_weight = coefficients.double(), _anchor_weight(job, objective, coefficients)
+    step = torch.zeros_like(coefficients)
     while not monitor.exhausted and not monitor.is_settled():
         solver = SampleSolver(objective, coefficients)
         factors, loss, gradient, hessian = _step_samples(job, solver, factors)
@@ -88,7 +91,9 @@ def fit_linear(job: Job, loss_name: str, tether: float) -> Draft:
         monitor.record(float(loss + (pull * (anchor - coefficients)).sum() / 2) / table.n_samples)
         inverse = _inverse(hessian + anchor_weight.diag_embed())
         change = _step_features(job, solver, factors, gradient + pull, inverse)
-        coefficients = _centred(coefficients + monitor.damping() * change)
+        gliding = 0 < monitor.gain() < _GLIDING
+        step = monitor.damping() * (change + _MOMENTUM * gliding * step)
+        coefficients = _centred(coefficients + step)
     parameters = point_parameters(job, coefficients[:, 0], coefficients[:, 1:], factors)
     parameters = replace(parameters, tether=tether)
     return Draft(parameters, to_array(factors), monitor.is_settled(), np.zeros(parameters.rank))
@@ -157,7 +162,7 @@ def _anchor_weight(job: Job, loss: Loss, coefficients: Tensor) -> Tensor:
     if job.pretrained:
         known = job.compute.tensor(job.pretrained.known)
         centre = coefficients[:, :1].T
-        per_sample = loss(centre, centre).weight.T
+        per_sample = loss(centre, Target(centre)).weight.T
         weight[:, : known.shape[1]] = job.pretrained.n_samples * per_sample * known
     return weight
 

@@ -4,7 +4,7 @@ c is a sample's clr, x̌ = exp(c), and y is its reconstruction, with Σy = 0. Ea
 be zero at y = c, and written in r = y - c so that nothing cancels when one part dwarfs the rest.
 """
 
-from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -19,24 +19,33 @@ class LossTerms(NamedTuple):
     weight: Tensor  # the Hessian's diagonal
 
 
-def squared(y: Tensor, c: Tensor) -> LossTerms:
+class Target:
+    """What a loss needs of c. A Newton step asks twice, and the exp is the dearest part."""
+
+    def __init__(self, c: Tensor) -> None:
+        self.c = c
+
+    @cached_property
+    def parts(self) -> Tensor:
+        return self.c.exp()
+
+
+def _squared(r: Tensor, _: Target) -> LossTerms:
     """‖y - c‖²"""
-    r = y - c
     return LossTerms((r * r).sum(1), -2 * r, torch.full_like(r, 2))
 
 
-def bregman(y: Tensor, c: Tensor) -> LossTerms:
+def _bregman(r: Tensor, target: Target) -> LossTerms:
     """Σ(eʸ - x̌·y)"""
-    r, parts = y - c, c.exp()
-    excess = r.clamp(max=_MAX_EXPONENT).expm1_().mul_(parts)
-    loss = torch.addcmul(excess, parts, r, value=-1).sum(1)
-    return LossTerms(loss, -excess, excess.add_(parts))
+    excess = r.clamp(max=_MAX_EXPONENT).expm1_().mul_(target.parts)
+    loss = torch.addcmul(excess, target.parts, r, value=-1).sum(1)
+    return LossTerms(loss, -excess, excess.add_(target.parts))
 
 
-def surrogate(y: Tensor, c: Tensor) -> LossTerms:
+def _surrogate(r: Tensor, target: Target) -> LossTerms:
     """(Σx̌·e⁻ʸ)(Σeʸ)/d - Σx̌·y, which is the Bregman loss plus (Σeʸ)·mean(e⁻ʳ - 1)."""
-    loss, slope, rate = bregman(y, c)
-    shortfall = (c - y).clamp_(max=_MAX_EXPONENT).expm1_()
+    loss, slope, rate = _bregman(r, target)
+    shortfall = r.neg().clamp_(max=_MAX_EXPONENT).expm1_()
     gap, mean_rate = shortfall.mean(1, keepdim=True), rate.mean(1, keepdim=True)
     shortfall.mul_(mean_rate)
     return LossTerms(
@@ -46,18 +55,24 @@ def surrogate(y: Tensor, c: Tensor) -> LossTerms:
     )
 
 
-Loss = Callable[[Tensor, Tensor], LossTerms]
-LOSSES: dict[str, Loss] = {loss.__name__: loss for loss in (squared, bregman, surrogate)}
+LOSSES = {"squared": _squared, "bregman": _bregman, "surrogate": _surrogate}
 
 
-def loss_named(name: str, tether: float) -> Loss:
-    """The paper's loss, plus tether · mean(x̌) · ‖y - c‖²/2."""
-    plain = LOSSES[name]
+class Loss(NamedTuple):
+    """The paper's loss of that name, plus tether · mean(x̌) · ‖y - c‖²/2."""
 
-    def tethered(y: Tensor, c: Tensor) -> LossTerms:
-        loss, slope, weight = plain(y, c)
-        r, stiffness = y - c, tether * c.exp().mean(1, keepdim=True)
-        pull = r * stiffness
-        return LossTerms(loss + r.mul_(pull).sum(1) / 2, slope.sub_(pull), weight.add_(stiffness))
+    name: str
+    tether: float = 0
 
-    return tethered if tether else plain
+    @property
+    def is_quadratic(self) -> bool:
+        return LOSSES[self.name] is _squared
+
+    def __call__(self, y: Tensor, target: Target) -> LossTerms:
+        r = y - target.c
+        loss, slope, weight = terms = LOSSES[self.name](r, target)
+        if not self.tether:
+            return terms
+        stiffness = self.tether * target.parts.mean(1, keepdim=True)
+        loss = loss + stiffness[:, 0] * torch.linalg.vector_norm(r, dim=1) ** 2 / 2
+        return LossTerms(loss, slope.addcmul_(r, stiffness, value=-1), weight.add_(stiffness))

@@ -1,10 +1,13 @@
 """A `marginal` fit in progress: its epochs, its priors, and the evidence for each axis."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from q2_mvae.core.engine.blocks import Blocks
 from q2_mvae.core.engine.checkpoint import State
 from q2_mvae.core.engine.compute import to_array
 from q2_mvae.core.methods.job import Draft, Job
@@ -13,29 +16,36 @@ from q2_mvae.core.model import Parameters
 from .entries import Entries, rounded, saturated_loss
 from .newton import Gaussian, newton_step
 from .noise import noise_sums
-from .start import START_VARIANCE, fresh_start, pretrained_start, unexplained_factors
+from .start import START_VARIANCE, Piloted, fresh_start, start_from, unexplained_factors
 
 _EPOCHS_WITH_ONE_NOISE = 3  # or a feature's own σ² would take in what the axes have yet to learn
 # The bound overcharges a weak axis, and the best axis of a shuffled study seldom repays 0.7 of its
 # cost. To say that there is any structure at all, one axis must still repay the whole.
 _LEAST_REPAID = 0.8
+_STEPS_FOR_RARE = 3
 _LEAST_PRIOR_VARIANCE = 1e-4  # an axis that has collapsed can still come back
 
 
 class MarginalFit:
-    def __init__(self, job: Job, rank: int) -> None:
+    def __init__(self, job: Job, rank: int, piloted: Piloted | None = None) -> None:
+        self._epochs_with_one_noise = 0 if piloted else _EPOCHS_WITH_ONE_NOISE
         self.job, self.table = job, job.table
         self.fixed_axes = job.pretrained.parameters.rank if job.pretrained else 0
         constant = torch.stack(list(self.table.by_sample.each(saturated_loss))).sum()
         self._constant_loss = job.compute.total(constant)
         self._new_terms = torch.ones_like(job.covariates[0], dtype=torch.bool)
         if job.pretrained:
-            self.posterior = pretrained_start(job, job.pretrained)
+            self.posterior = start_from(
+                job, job.pretrained.parameters, job.pretrained.known[:, 0], steps=3
+            )
             self._anchor = Gaussian(*(part.clone() for part in self.posterior.features))
             self._known = job.compute.tensor(job.pretrained.known, torch.bool)
             self._new_terms = ~self._known[:, 1 + self.fixed_axes :].any(0)
             self._learn_prior(first=True)
             self.grow(rank)
+        elif piloted:
+            self.posterior, self.prior_variance = piloted
+            self._fit_rare_features()
         else:
             self.posterior = fresh_start(job, rank)
             self.prior_variance = torch.ones_like(self.posterior.features.mean[0])
@@ -51,7 +61,7 @@ class MarginalFit:
         )
         posterior.features = features.taken_from(posterior.features, length)
         if monitor.stage:
-            together = len(monitor.trace) < _EPOCHS_WITH_ONE_NOISE
+            together = len(monitor.trace) < self._epochs_with_one_noise
             posterior.features.mean[:, 0] += posterior.noise.step(features, table, length, together)
 
         entries = Entries(posterior.noise.values, table.compute, with_likelihood=True)
@@ -71,6 +81,23 @@ class MarginalFit:
         posterior.normalise(table, self.fixed_axes, self._new_terms)
         self._learn_prior()
         monitor.record(float(loss + posterior.noise.loss + self._constant_loss) / table.n_samples)
+
+    def _fit_rare_features(self) -> None:
+        """Those that a pilot left out catch up, at a fraction of the cost of whole epochs."""
+        posterior, compute = self.posterior, self.job.compute
+        rare = (posterior.features.variance[:, 0] == 0).nonzero()[:, 0]
+        if not len(rare):
+            return
+        counts = self.table.counts[:, rare.cpu().numpy()].T.tocsr()
+        blocks = Blocks(counts, self.table.by_feature.compute, posterior.rank)
+        entries = Entries(posterior.noise.values[rare], compute, by_feature=True)
+        whole, prior = posterior.for_features(), self.feature_prior()
+        prior = prior._replace(variance=prior.variance[rare])
+        for _ in range(_STEPS_FOR_RARE):
+            own = replace(whole, coefficients=whole.coefficients[rare], offsets=whole.offsets[rare])
+            step = newton_step(blocks, entries, own, prior)
+            posterior.features.mean[rare] += step.change
+            posterior.features.variance[rare] = step.variance
 
     def _learn_prior(self, first: bool = False) -> None:
         """One variance for the intercepts, for each axis, and for each covariate."""
@@ -152,8 +179,9 @@ class MarginalFit:
             "prior_variance": to_array(self.prior_variance),
         }
         notes = {
-            "noise_spread": posterior.noise.spread,
-            "noise_loss": posterior.noise.loss,
+            "epochs_with_one_noise": self._epochs_with_one_noise,
+            "noise_spread": float(posterior.noise.spread),
+            "noise_loss": float(posterior.noise.loss),
             "trace": job.monitor.trace,
             "stage_start": job.monitor.stage_start,
             "generator": job.generator.bit_generator.state,
@@ -165,6 +193,7 @@ class MarginalFit:
         posterior.samples = Gaussian(*map(tensor, state.by_sample.swapaxes(0, 1)))
         posterior.features = Gaussian(*map(tensor, state.shared["features"]))
         posterior.noise.log_values = tensor(state.shared["log_noise"])
+        self._epochs_with_one_noise = state.notes["epochs_with_one_noise"]
         posterior.noise.spread = state.notes["noise_spread"]
         posterior.noise.loss = state.notes["noise_loss"]
         self.prior_variance = tensor(state.shared["prior_variance"])

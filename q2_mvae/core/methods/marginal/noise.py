@@ -48,8 +48,8 @@ class Noise:
 
     log_values: Tensor
     anchor: Tensor
-    spread: float = _START_SPREAD
-    loss: float = 0  # what the features' own values cost under that prior
+    spread: Tensor | float = _START_SPREAD
+    loss: Tensor | float = 0  # what the features' own values cost under that prior
 
     @property
     def values(self) -> Tensor:
@@ -95,8 +95,8 @@ class Noise:
         of_mean = (alone.mean() / (1 - follows_mean.mean()).clamp(min=1e-6)).clamp(-0.5, 0.5)
         self._move(length * _PACE * (alone + follows_mean * of_mean))
         squares = self._deviations() ** 2
-        self.spread = float((squares + variance).mean().clamp(*_SPREAD_RANGE))
-        self.loss = float((squares / self.spread + (information * self.spread).log1p()).sum() / 2)
+        self.spread = (squares + variance).mean().clamp(*_SPREAD_RANGE)
+        self.loss = (squares / self.spread + (information * self.spread).log1p()).sum() / 2
 
     def _deviations(self) -> Tensor:
         own = self.log_values - self.anchor

@@ -15,7 +15,7 @@ from .entries import Entries
 from .newton import newton_step
 from .posterior import posterior_of
 
-_CG_STEPS = 3
+_CG_STEPS = 4
 
 
 def place_at_mode(parameters: Parameters, samples: Samples, cg_steps: int = _CG_STEPS) -> Placement:

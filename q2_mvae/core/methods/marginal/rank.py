@@ -7,12 +7,15 @@ from q2_mvae.core.methods.job import Draft, Job
 
 from . import MAX_AUTO_RANK
 from .fit import MarginalFit
+from .pilot import plan_pilot
+from .start import piloted_start
 
 _FIRST_RANK = 32  # holds most studies. Axes that are added later find less than those that start.
 _GROWTH = 2.2  # reaches the most allowed in one step
 _SPARE_AXES = 2  # this many must fail before we trust that no more are needed
 _GROW_TOLERANCE = 4e-3  # that all axes are real shows early, and that one is not shows late
-_TRIM_TOLERANCE = 6e-4
+_TRIM_TOLERANCE = 1e-3
+_TOLERANCE = 2e-4  # with more, each σ² is still on its way
 
 
 def fit_marginal(job: Job) -> Draft:
@@ -21,20 +24,24 @@ def fit_marginal(job: Job) -> Draft:
     room = job.max_rank - fixed
     ceiling = fixed + min(MAX_AUTO_RANK, (room + 1) // 2)
     first = min(fixed + _SPARE_AXES * 2 if fixed else min(_FIRST_RANK, (room + 3) // 4), ceiling)
-    fit, monitor = MarginalFit(job, job.rank or first), job.monitor
-    ceiling = 0 if job.rank else ceiling
-    checkpoint = _checkpoint(job)
-    if checkpoint and (state := checkpoint.load()):
+    monitor, checkpoint = job.monitor, _checkpoint(job)
+    state = checkpoint.load() if checkpoint else None
+    pilot = None if state else plan_pilot(job)
+    draft = fit_marginal(pilot.job) if pilot else None
+    piloted = piloted_start(job, pilot, draft) if pilot and draft and draft.real_axes else None
+    fit = MarginalFit(job, job.rank or first, piloted)
+    ceiling = 0 if job.rank or piloted else ceiling
+    if state:
         fit.restore(state)
         ceiling = state.notes["ceiling"]
-    while (ceiling or not monitor.is_settled()) and not monitor.exhausted:
+    while (ceiling or not monitor.is_settled(_TOLERANCE)) and not monitor.exhausted:
         fit.sweep()
         if ceiling:
             ceiling = _adjust_rank(fit, ceiling)
         if checkpoint:
             state = fit.state()
             checkpoint.save(state._replace(notes=state.notes | {"ceiling": ceiling}))
-    return fit.draft(converged=not ceiling and monitor.is_settled())
+    return fit.draft(converged=not ceiling and monitor.is_settled(_TOLERANCE))
 
 
 def _checkpoint(job: Job) -> Checkpoint | None:
@@ -59,6 +66,6 @@ def _adjust_rank(fit: MarginalFit, ceiling: int) -> int:
     if not monitor.is_settled(_TRIM_TOLERANCE):
         return ceiling
     if real.all() or fit.is_empty:
-        return 0 if monitor.is_settled() else rank
+        return 0
     fit.keep(real)
     return fit.posterior.rank

@@ -1,5 +1,8 @@
 """Where a `marginal` fit starts, and where new axes do."""
 
+from typing import NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -7,16 +10,25 @@ from torch.nn.functional import pad
 from q2_mvae.core.engine.blocks import Block
 from q2_mvae.core.engine.network import Network
 from q2_mvae.core.engine.operators import Operator, Subspace, scaled_logs
-from q2_mvae.core.methods.job import Job, Pretrained, Samples
+from q2_mvae.core.methods.encoder import ridge_regression
+from q2_mvae.core.methods.job import Draft, Job, Samples
+from q2_mvae.core.model import Layer, Parameters
 
 from .entries import Entries
 from .newton import Gaussian, newton_step
 from .noise import Noise
+from .pilot import Pilot
 from .posterior import Posterior, posterior_of
 
 _START_DEPTH = 100  # nearly every sample has more reads, so depth stays out of the start
 _START_ITERATIONS = 6  # enough that the seed seldom decides which optimum is found
+_STEPS_AFTER_PILOT = 1
 START_VARIANCE = 0.1  # of θ along the axes. Small, so that the first steps cannot overshoot.
+
+
+class Piloted(NamedTuple):
+    posterior: Posterior
+    prior_variance: Tensor
 
 
 def fresh_start(job: Job, rank: int) -> Posterior:
@@ -39,25 +51,48 @@ def fresh_start(job: Job, rank: int) -> Posterior:
     )
 
 
-def pretrained_start(job: Job, pretrained: Pretrained) -> Posterior:
-    """Place the samples by the old model, and give each new feature its mean abundance."""
-    table, parameters = job.table, pretrained.parameters
+def start_from(job: Job, parameters: Parameters, known: np.ndarray, steps: int) -> Posterior:
+    """Place the samples by a model, and give each feature that it lacks its mean abundance."""
+    table = job.table
     encoder = Network.load(parameters.encoder, job.method.activation, job.compute)
     samples = Samples(table, job.covariates, encoder.of_table(job.log_table))
     posterior = posterior_of(parameters, samples)
     exposure = table.compute.total(posterior.samples.mean[:, 0].double().exp().sum())
-    totals = table.by_feature.sums()
-    known = table.compute.tensor(pretrained.known[:, 0], torch.bool)
     intercepts = posterior.features.mean[:, 0]
-    abundance = (totals / exposure).log().float() - posterior.noise.values / 2
-    intercepts.copy_(torch.where(known, intercepts, abundance))
+    abundance = (table.by_feature.sums() / exposure).log().float() - posterior.noise.values / 2
+    intercepts.copy_(torch.where(table.compute.tensor(known, torch.bool), intercepts, abundance))
     entries = Entries(posterior.noise.values, table.compute)
-    for _ in range(3):
+    for _ in range(steps):
         step = newton_step(
             table.by_sample, entries, posterior.for_samples(), posterior.sample_prior()
         )
         posterior.samples = step.taken_from(posterior.samples)
     return posterior
+
+
+def piloted_start(job: Job, pilot: Pilot, draft: Draft) -> Piloted:
+    d, small = job.table.n_features, draft.parameters
+    weight, bias = ridge_regression(pilot.job, job.compute.tensor(draft.factors))
+
+    def widened(values: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
+        whole = np.full((d, *values.shape[1:]), otherwise)
+        whole[pilot.features] = values
+        return whole
+
+    parameters = Parameters(
+        widened(small.intercept, small.intercept.min()),
+        widened(small.axes),
+        small.scales,
+        widened(small.effects),
+        widened(small.variances),
+        widened(small.noise, float(np.median(small.noise))),
+        [Layer(widened(weight), bias)],
+    )
+    posterior = start_from(
+        job, parameters, np.isin(np.arange(d), pilot.features), _STEPS_AFTER_PILOT
+    )
+    posterior.noise.anchor = 0 * posterior.noise.anchor
+    return Piloted(posterior, job.compute.tensor(draft.priors))
 
 
 def unexplained_factors(job: Job, posterior: Posterior, count: int) -> Tensor:
