@@ -30,8 +30,8 @@ plugin = Plugin(
     website="https://library.qiime2.org",
     package="q2_mvae",
     description=(
-        "Multinomial variational autoencoders and CoDA-PCA. They show how samples differ, which "
-        "taxa drive that and which move together, without rarefying or pseudocounts."
+        "Multinomial variational autoencoders and CoDA-PCA. They show how samples and groups "
+        "differ, in which taxa, over time and across tables, without rarefying or pseudocounts."
     ),
     short_description="Ordination of sparse counts that depth does not drive.",
     citations=[citations["simplex2021inferring"], citations["morton2021scalable"]],
