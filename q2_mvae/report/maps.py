@@ -15,9 +15,9 @@ _MAX_POINTS = 10_000  # more make the page slow
 _LEGEND_WIDTH = 24  # characters
 
 
-def half_widths(frame: pd.DataFrame, axis: str) -> pd.Series | None:
+def half_widths(frame: pd.DataFrame, axis: str) -> np.ndarray | None:
     """Of the 90% intervals, if the frame has any."""
-    return _Z_90 * frame[f"{axis}_sd"] if f"{axis}_sd" in frame else None
+    return _Z_90 * frame[f"{axis}_sd"].to_numpy() if f"{axis}_sd" in frame else None
 
 
 def axes_frame(values: np.ndarray, index: pd.Index) -> pd.DataFrame:
@@ -64,10 +64,12 @@ def _colour(name: str, column: pd.Series) -> dict[str, Any]:
     }
 
 
-def far_end(frame: pd.DataFrame, axis: str, sign: int, count: int) -> pd.Series:
-    """The rows that are most surely far from zero on one side, by how far."""
+def far_end(frame: pd.DataFrame, axis: str, sign: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that are most surely far from zero on one side, and how far."""
     errors = half_widths(frame, axis)
-    return (sign * frame[axis] - (0 if errors is None else errors)).nlargest(count)
+    sure = sign * frame[axis].to_numpy() - (0 if errors is None else errors)
+    rows = np.argsort(-sure, kind="stable")[:count]
+    return rows, sure[rows]
 
 
 def drivers_panel(
@@ -76,15 +78,16 @@ def drivers_panel(
     """The `count` rows at each end of each axis."""
 
     def of_axis(axis: str) -> dict[str, Any]:
-        top = far_end(frame, axis, 1, count).index.union(far_end(frame, axis, -1, count).index)
-        values, errors = frame[axis][top].sort_values(), half_widths(frame, axis)
+        top = np.union1d(*(far_end(frame, axis, sign, count)[0] for sign in (1, -1)))
+        values, errors = frame[axis].to_numpy(), half_widths(frame, axis)
+        top = top[np.argsort(values[top], kind="stable")]
         return {
-            "names": [wrapped(name, 48) for name in names[values.index]],
+            "names": [wrapped(names.iat[row], 48) for row in top],
             "details": [
-                wrapped(f"{details[key]}\nLoading {value:.2f}", 36) for key, value in values.items()
+                wrapped(f"{details.iat[row]}\nLoading {values[row]:.2f}", 36) for row in top
             ],
-            "values": numbers(values),
-            "errors": None if errors is None else numbers(errors[values.index]),
+            "values": numbers(values[top]),
+            "errors": None if errors is None else numbers(errors[top]),
         }
 
     return {"file": file, "name": wrapped(title), "byAxis": [*map(of_axis, axis_columns(frame))]}

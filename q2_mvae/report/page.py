@@ -1,5 +1,6 @@
 """One page layout for every report: a verdict, then sections of plots and tables."""
 
+import csv
 import html
 import shutil
 import textwrap
@@ -55,9 +56,7 @@ def write_page(
     """`lead` is the answer in a sentence. The assets in `scripts` draw the widgets from `data`."""
     for section in sections:
         for name, frame in section.downloads.items():
-            _spreadsheet_safe(frame).to_csv(
-                folder / name, sep="\t", index=False, float_format="%.7g"
-            )
+            _write_download(frame, folder / name)
     for name in ("page.js", "page.css", *scripts):
         shutil.copyfile(_ASSETS / name, folder / name)
     (folder / "plotly.min.js").write_text(get_plotlyjs(), encoding="utf-8")
@@ -90,8 +89,9 @@ def label(text: object) -> str:
 
 def wrapped(text: object, width: int = 44) -> str:
     """A label on as many lines as it needs, so that no tooltip runs off its plot."""
-    lines = (line for part in str(text).splitlines() for line in textwrap.wrap(part, width))
-    return "<br>".join(map(label, lines))
+    parts = str(text).splitlines()
+    lines = ([part] if len(part) <= width else textwrap.wrap(part, width) for part in parts)
+    return "<br>".join(label(line) for some in lines for line in some if line)
 
 
 def numbers(values: Any, digits: int = 5) -> list[float | None]:
@@ -115,13 +115,17 @@ def figure(
     return {"file": file, "data": traces, "layout": layout}
 
 
-def _spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
+def _write_download(frame: pd.DataFrame, path: Path) -> None:
+    """A column at a time, which is several times faster than pandas with a format for floats."""
+    columns = [[*map(_cell, column.tolist())] for _, column in frame.items()]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, "excel-tab", lineterminator="\n")
+        writer.writerow(map(_cell, frame.columns))
+        writer.writerows(zip(*columns, strict=True))
+
+
+def _cell(value: object) -> object:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-
-    def guard(value: object) -> object:
-        return (
-            f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
-        )
-
-    texts = frame.select_dtypes(exclude="number")
-    return frame.assign(**{name: texts[name].map(guard) for name in texts}).rename(columns=guard)
+    if isinstance(value, float):
+        return "" if value != value else f"{value:.10g}"  # enough for a date, or a number as an ID
+    return f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value

@@ -54,7 +54,7 @@ def plot_data(study: Study) -> dict[str, Any]:
 def _in_words(study: Study, axis: str) -> str:
     lines = []
     for side, sign in [("high", 1), ("low", -1)]:
-        sure = far_end(study.loadings, axis, sign, _IN_WORDS)
-        names = ", ".join(study.names[sure.index[sure > 0]]) or "no feature in particular"
+        rows, sure = far_end(study.loadings, axis, sign, _IN_WORDS)
+        names = ", ".join(study.names.iloc[rows[sure > 0]]) or "no feature in particular"
         lines.append(f"Samples at the {side} end of {axis} hold more of {names.rstrip('.')}.")
     return "\n".join(lines)

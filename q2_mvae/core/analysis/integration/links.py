@@ -58,11 +58,12 @@ def _real_directions(
     by_chance = np.array([one.T @ shuffled / len(one) for shuffled in shuffles])
 
     # Each direction is set against the best that chance finds among it and the weaker ones.
-    p_values = []
+    p_values, best = [], (by_chance**2).sum((1, 2))
     for done, strength in enumerate(strengths):
-        rest = by_chance[:, done:, done:]
-        best = np.linalg.eigvalsh(rest @ rest.transpose(0, 2, 1))[:, -1]
-        p_values.append((1 + (best >= strength**2 * (1 - 1e-9)).sum()) / (1 + SHUFFLES))
+        least = strength**2 * (1 - 1e-9)
+        rest = by_chance[best >= least, done:, done:]  # with fewer directions, the best only falls
+        best[best >= least] = np.linalg.eigvalsh(rest @ rest.transpose(0, 2, 1))[:, -1]
+        p_values.append((1 + (best >= least).sum()) / (1 + SHUFFLES))
         if p_values[-1] > LEVEL:
             break
     real = sum(p <= LEVEL for p in p_values)
