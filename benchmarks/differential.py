@@ -206,14 +206,14 @@ cat(system.time(capture.output(ZicoSeq(groups, counts, "x", feature.dat.type = "
 """
 
 
-def _seconds(table):
+def _seconds(table, compute):
     from qiime2.plugins import mvae
 
     counts, metadata = as_artifacts(table, x=_labels(np.arange(len(table.sample_ids)) % 2))
-    return timed(mvae.actions.differential, counts, metadata, "x")[1]
+    return timed(mvae.actions.differential, counts, metadata, "x", n_threads=compute.n_threads)[1]
 
 
-def speed(data, _compute):
+def speed(data, compute):
     rows, generator = [], np.random.default_rng(7)
     for name in [*SINGLE, "crc-kostic", "obesity-twins"]:
         table, _ = deep_samples(data, name)
@@ -225,12 +225,12 @@ def speed(data, _compute):
             )
             Path(folder, "run.R").write_text(ZICOSEQ)
             theirs = float(subprocess.check_output(["Rscript", Path(folder, "run.R"), path]))
-        ours = np.median([_seconds(table) for _ in range(3)])
+        ours = np.median([_seconds(table, compute) for _ in range(3)])
         rows.append(
             (f"`{name}`, 100 samples", f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}")
         )
     for n_samples in (1000, 3000, 10_000):
-        ours = _seconds(simulate(Scenario(n_samples, 1000, 10)).table)
+        ours = _seconds(simulate(Scenario(n_samples, 1000, 10)).table, compute)
         rows.append((f"simulated, {n_samples:,} × 1,000", f"{ours:.2f} s", "", ""))
     columns = ["table", "`differential`", "ZicoSeq", "ratio"]
     publish("performance.md", "differential", pd.DataFrame(rows, columns=columns))

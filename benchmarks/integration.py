@@ -6,6 +6,7 @@ python -m benchmarks.integration DATA
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -126,15 +127,16 @@ def halves(data, compute):
     publish(VALIDATION, "halves", rows)
 
 
-def speed(data, _compute):
+def speed(data, compute):
     from qiime2.plugins import mvae
 
     rows = []
     for name in STUDIES:
         tables = _tables(data, name).values()
         artifacts = [as_artifacts(table)[0] for table in tables]
-        ours = np.median([timed(mvae.actions.integrate, artifacts)[1] for _ in range(3)])
-        theirs = timed(peers.mofa, tables, 10)[1]
+        action = partial(mvae.actions.integrate, artifacts, n_threads=compute.n_threads)
+        ours = np.median([timed(action)[1] for _ in range(3)])
+        theirs = np.median([timed(peers.mofa, tables, 10)[1] for _ in range(3)])
         rows.append((f"`{name}`", f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}"))
     columns = ["study", "`integrate`", "MOFA+", "ratio"]
     publish("performance.md", "integration", pd.DataFrame(rows, columns=columns))
