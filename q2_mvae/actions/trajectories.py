@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import qiime2
 from q2_types.distance_matrix import DistanceMatrix
@@ -55,12 +54,11 @@ def trajectories(
     ]
     tell(cautions(found, group) + notices)
 
-    variances = np.mean(found.places**2, axis=0)
-    shares = variances / (variances.sum() or 1)
     study = Study(fitted, found, subjects, lineages, time, group)
     return (
         ctx.make_artifact(
-            PCoAResults, ordination_file(found.places, subjects.index, variances, shares)
+            PCoAResults,
+            ordination_file(found.places, subjects.index, found.variances, found.shares),
         ),
         ctx.make_artifact(
             DistanceMatrix, distance_file(subjects.index, distances_between(found.places))

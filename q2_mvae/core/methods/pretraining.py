@@ -1,6 +1,7 @@
 """Carry a pretrained model over to a new study's features and covariate levels."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -26,10 +27,7 @@ def carry_over(model: Model, feature_ids: np.ndarray, coding: list[Covariate]) -
     ]
     lead = 1 + old.rank
 
-    def widen(values: np.ndarray, fill: float = 0) -> np.ndarray:
-        wide = np.full((len(feature_ids), *values.shape[1:]), fill, values.dtype)
-        wide[rows] = values
-        return wide
+    widen = partial(widened, rows, len(feature_ids))
 
     def widen_terms(values: np.ndarray, lead: int) -> np.ndarray:
         wide = np.zeros((len(feature_ids), lead + starts[-1]), values.dtype)
@@ -65,3 +63,10 @@ def carry_over(model: Model, feature_ids: np.ndarray, coding: list[Covariate]) -
         n_samples=len(record.sample_hashes),
         real_axes=record.real_axes or 0,
     )
+
+
+def widened(rows: np.ndarray, n_features: int, values: np.ndarray, fill: float = 0) -> np.ndarray:
+    """Values for some features, at their `rows` among all."""
+    wide = np.full((n_features, *values.shape[1:]), fill, values.dtype)
+    wide[rows] = values
+    return wide

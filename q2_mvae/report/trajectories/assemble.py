@@ -70,10 +70,9 @@ def write_trajectories(folder: Path, study: Study, notices: list[str]) -> None:
     found, gaps = study.found, gaps_between(study.curves)
     places = axes_frame(found.places, study.subjects.index)
     sections = [_courses(study), _subjects(study, places)]
-    variances = (found.places**2).sum(0)
     data: dict[str, Any] = {
         "axes": list(places)[:_SHOWN_AXES],
-        "shares": numbers(variances / (variances.sum() or 1)),
+        "shares": numbers(found.shares),
         "samples": points_data(
             places.iloc[:, :_SHOWN_AXES], study.subjects, study.group, "subject"
         ),

@@ -53,7 +53,8 @@ def compare(
     compute: Compute,
     generator: np.random.Generator,
 ) -> Comparison:
-    reference = choose_reference(placed, contrast, tested)
+    shares = mean_shares(placed, contrast, tested)
+    reference = choose_reference(shares, placed.model.parameters.loadings[tested])
     matched = match_depths(placed, contrast, reference, compute, generator)
     seen = np.mean([copy.table.prevalence[tested] for copy in matched.copies], 0) >= LEAST_SAMPLES
     if len(features := tested[seen]) < LEAST_FEATURES:
@@ -74,7 +75,7 @@ def compare(
     return Comparison(
         contrast=contrast,
         to_typical=reference.is_typical,
-        shares=mean_shares(placed, contrast, tested),
+        shares=shares,
         least_kept=matched.least_kept,
         community=matched_community(matched, contrast, generator),
         seen=seen,

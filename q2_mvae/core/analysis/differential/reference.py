@@ -32,10 +32,8 @@ def mean_shares(placed: Projection, contrast: Contrast, features: np.ndarray) ->
     return np.asarray(sides / sides.sum(1, keepdims=True) / table.reads @ table.counts[:, features])
 
 
-def choose_reference(placed: Projection, contrast: Contrast, features: np.ndarray) -> Reference:
+def choose_reference(shares: np.ndarray, loadings: np.ndarray) -> Reference:
     """Between gut and tongue, the typical feature would be whichever site's are more numerous."""
-    shares = mean_shares(placed, contrast, features)
     held = shares.any(0)
     far_apart = shares.max(0) > FURTHEST_FOLD * shares.min(0)
-    loadings = np.median(placed.model.parameters.loadings[features[held]], axis=0)
-    return Reference(bool(far_apart[held].mean() <= 0.5), loadings)
+    return Reference(bool(far_apart[held].mean() <= 0.5), np.median(loadings[held], axis=0))

@@ -23,6 +23,14 @@ class Trajectories:
     places: np.ndarray  # of the subjects, on their principal axes
     tests: dict[str, float]  # p for level and for shape, or NaN if too few subjects can tell
 
+    @property
+    def variances(self) -> np.ndarray:
+        return np.asarray(np.mean(self.places**2, axis=0))
+
+    @property
+    def shares(self) -> np.ndarray:
+        return np.asarray(self.variances / (self.variances.sum() or 1))
+
 
 def follow_subjects(
     points: np.ndarray, sds: np.ndarray, schedule: Schedule, random_seed: int

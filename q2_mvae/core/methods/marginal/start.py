@@ -1,5 +1,6 @@
 """Where a `marginal` fit starts, and where new axes do."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from q2_mvae.core.engine.network import Network
 from q2_mvae.core.engine.operators import Operator, Subspace, scaled_logs
 from q2_mvae.core.methods.encoder import ridge_regression
 from q2_mvae.core.methods.job import Draft, Job, Samples
+from q2_mvae.core.methods.pretraining import widened
 from q2_mvae.core.model import Layer, Parameters
 
 from .entries import Entries
@@ -73,20 +75,15 @@ def start_from(job: Job, parameters: Parameters, known: np.ndarray, steps: int) 
 def piloted_start(job: Job, pilot: Pilot, draft: Draft) -> Piloted:
     d, small = job.table.n_features, draft.parameters
     weight, bias = ridge_regression(pilot.job, job.compute.tensor(draft.factors))
-
-    def widened(values: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
-        whole = np.full((d, *values.shape[1:]), otherwise)
-        whole[pilot.features] = values
-        return whole
-
+    widen = partial(widened, pilot.features, d)
     parameters = Parameters(
-        widened(small.intercept, small.intercept.min()),
-        widened(small.axes),
+        widen(small.intercept, small.intercept.min()),
+        widen(small.axes),
         small.scales,
-        widened(small.effects),
-        widened(small.variances),
-        widened(small.noise, float(np.median(small.noise))),
-        [Layer(widened(weight), bias)],
+        widen(small.effects),
+        widen(small.variances),
+        widen(small.noise, float(np.median(small.noise))),
+        [Layer(widen(weight), bias)],
     )
     posterior = start_from(
         job, parameters, np.isin(np.arange(d), pilot.features), _STEPS_AFTER_PILOT
