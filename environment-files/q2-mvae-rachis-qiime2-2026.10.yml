@@ -5,6 +5,7 @@ channels:
   - bioconda
 dependencies:
   - rachis-qiime2
+  - orjson
   - plotly
   - pytorch-cpu >=2.4
   - pip

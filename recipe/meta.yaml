@@ -24,6 +24,7 @@ requirements:
     - h5py
     - jinja2
     - numpy
+    - orjson
     - pandas
     - plotly
     - pytorch >=2.4

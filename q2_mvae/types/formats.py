@@ -14,6 +14,7 @@ from q2_mvae.core import storage
 from q2_mvae.core.model import axis_columns
 
 from .account import Account, read_account
+from .readers import read_plain_numbers
 
 
 class _ModelPart(model.BinaryFileFormat):
@@ -75,25 +76,31 @@ class TableFormat(model.TextFileFormat):
             )
         except MetadataFileError as error:
             raise ValidationError(str(error)) from error
-        frame, axes = metadata.to_dataframe(), axis_columns(metadata.columns)
+        self._require_numbers(metadata.to_dataframe())
+        return metadata
+
+    def frame(self) -> pd.DataFrame:
+        if self.texts or (frame := read_plain_numbers(Path(str(self)))) is None:
+            return self.load().to_dataframe()
+        self._require_numbers(frame)
+        return frame
+
+    def _require_numbers(self, frame: pd.DataFrame) -> None:
+        axes = axis_columns(frame)
         numbers = [*self.numbers, *(f"PC{axis + 1}" for axis in range(len(axes)))]
         optional = [*self.optional_numbers, *(f"{axis}_sd" for axis in axes)]
         for name in numbers + [name for name in optional if name in frame]:
             if name not in frame:
                 raise ValidationError(f"The column {name!r} is missing. Restore it.")
-            if metadata.columns[name].type != "numeric" or not np.isfinite(frame[name]).all():
+            if frame[name].dtype != float or not np.isfinite(frame[name].to_numpy()).all():
                 raise ValidationError(
                     f"The column {name!r} must hold a number in every row. Check for empty cells "
                     "and decimal commas."
                 )
-        return metadata
-
-    def frame(self) -> pd.DataFrame:
-        return self.load().to_dataframe()
 
     def _validate_(self, level: str) -> None:
         if level == "max":  # an import. Our own outputs come from checked frames.
-            self.frame()
+            self.load()
 
 
 class MVAELoadingsFormat(TableFormat):
@@ -141,6 +148,10 @@ class MVAEAssociationsFormat(TableFormat):
         if self._is_empty():
             return pd.DataFrame(columns=[*self.texts, *self.numbers]).rename_axis("id")
         return super().frame()
+
+    def _validate_(self, level: str) -> None:
+        if not self._is_empty():
+            super()._validate_(level)
 
     def _is_empty(self) -> bool:
         with Path(str(self)).open("rb") as file:

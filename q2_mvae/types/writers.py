@@ -1,24 +1,40 @@
-"""Text writers for our large outputs. They format a row at a time, several times faster than the
-general writers, which would take longer than the fit."""
+"""Text writers for our large outputs. The general writers would take longer than the fit."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+import orjson
 import pandas as pd
 
-_NUMBER = "%.10g"
+_DIGITS = 10
 _DISTANCE_DIGITS = 8  # the command line spends its time compressing them
-_BLOCK_ENTRIES = 2**16
+_BLOCK_ENTRIES = 2**14  # stays in cache
+_COMMA_TO_TAB = bytes.maketrans(b",", b"\t")
+_POWERS_OF_TEN = 10.0 ** np.arange(300)
 
 
-def _number_rows(values: np.ndarray) -> Iterator[str]:
-    template = "\t".join([_NUMBER] * values.shape[1])
-    return (template % tuple(row.tolist()) for row in values)
+def _number_rows(values: np.ndarray, digits: int = _DIGITS) -> Iterator[str]:
+    """With tabs between the numbers. orjson formats them several times as fast as Python."""
+    height = _BLOCK_ENTRIES // max(values.shape[1], 1) + 1
+    for start in range(0, len(values), height):
+        block = _rounded(np.ascontiguousarray(values[start : start + height], float), digits)
+        for row in block:
+            text = orjson.dumps(row, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+            yield text.translate(_COMMA_TO_TAB).decode()
 
 
-def _labelled_rows(ids: Iterable[str], values: np.ndarray) -> Iterator[str]:
-    return (f"{name}\t{row}\n" for name, row in zip(ids, _number_rows(values), strict=True))
+def _rounded(values: np.ndarray, digits: int) -> np.ndarray:
+    """To that many significant digits, but never beyond a whole number."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        decimals = (digits - np.log10(abs(values))).astype(int)
+    scales = _POWERS_OF_TEN.take(decimals, mode="clip")
+    return np.asarray(np.rint(values * scales) / scales)
+
+
+def _labelled_rows(ids: Iterable[str], values: np.ndarray, digits: int = _DIGITS) -> Iterator[str]:
+    rows = _number_rows(values, digits)
+    return (f"{name}\t{row}\n" for name, row in zip(ids, rows, strict=True))
 
 
 def _cell(text: str) -> str:
@@ -35,37 +51,15 @@ def write_table(frame: pd.DataFrame, path: Path) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
         for header in ([frame.index.name or "id", *texts, *numbers], ["#q2:types", *types]):
             file.write("\t".join(map(_cell, header)) + "\n")
-        file.writelines("\t".join([*label, row.replace("nan", "")]) + "\n" for label, row in rows)
+        file.writelines("\t".join([*label, row.replace("null", "")]) + "\n" for label, row in rows)
 
 
 def write_distances(ids: Iterable[str], distances: np.ndarray, path: Path) -> None:
-    """In scikit-bio's lsmat format, to eight digits of the largest."""
-    whole_digits = len(f"{distances.max(initial=0) + 1:.0f}")
-    decimals, height = max(_DISTANCE_DIGITS - whole_digits, 1), _BLOCK_ENTRIES // len(distances) + 1
-    names = [name.encode() for name in ids]
-    with path.open("wb") as file:
-        file.write(b"\t".join([b"", *names]) + b"\n")
-        for start in range(0, len(names), height):
-            rows = _fixed_point(distances[start : start + height], whole_digits, decimals)
-            file.writelines(
-                name + row.tobytes().replace(b"\0", b"") + b"\n"
-                for name, row in zip(names[start:], rows, strict=False)
-            )
-
-
-def _fixed_point(values: np.ndarray, whole_digits: int, decimals: int) -> np.ndarray:
-    """A tab and the characters of each value, with a zero byte for each leading zero."""
-    rest = np.rint(values * 10**decimals).astype(np.uint64 if whole_digits > 8 else np.uint32)
-    characters = np.empty((2 + whole_digits + decimals, *values.shape), np.uint8)
-    point = 1 + whole_digits
-    characters[0], characters[point] = ord("\t"), ord(".")
-    for place in [*range(len(characters) - 1, point, -1), *range(point - 1, 0, -1)]:
-        higher = rest // 10
-        characters[place] = rest - 10 * higher + ord("0")
-        if place < point - 1:
-            characters[place] *= rest > 0
-        rest = higher
-    return np.moveaxis(characters, 0, -1)
+    """In scikit-bio's lsmat format."""
+    names = list(ids)
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write("\t".join(["", *names]) + "\n")
+        file.writelines(_labelled_rows(names, distances, _DISTANCE_DIGITS))
 
 
 def write_ordination(

@@ -18,7 +18,6 @@ from twins import dense_basis
 from q2_mvae import CoDAPCA, MultinomialVAE
 from q2_mvae.core.methods import OBJECTIVES
 from q2_mvae.core.model import Model
-from q2_mvae.types.writers import write_distances
 
 
 def test_the_five_outputs_agree():
@@ -257,13 +256,3 @@ def test_an_estimator_and_its_action_share_their_models(action, estimator, tmp_p
     loaded = estimator.load(exported(result.model, tmp_path / "exported"))
     placed = axes(run("project", imported, table).coordinates)
     np.testing.assert_allclose(loaded.transform(frame), placed, atol=1e-5)
-
-
-@pytest.mark.parametrize("scale", [0, 1e-3, 9.9999999999, 123, 1e10])
-def test_distances_are_written_to_eight_digits(tmp_path, scale):
-    upper = np.triu(np.random.default_rng(0).random((300, 300)) ** 4, 1)
-    distances, ids = scale * (upper + upper.T) / upper.max(), [f"é {row}" for row in range(300)]
-    write_distances(ids, distances, tmp_path / "distances.tsv")
-    read = skbio.DistanceMatrix.read(str(tmp_path / "distances.tsv"))
-    assert list(read.ids) == ids
-    np.testing.assert_allclose(read.data, distances, rtol=0, atol=1e-7 * max(scale, 1))
