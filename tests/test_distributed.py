@@ -12,8 +12,10 @@ import biom
 import h5py
 import numpy as np
 import pytest
+import torch
 from studies import CPU, fit_table, study, table_of
 
+from q2_mvae import distributed
 from q2_mvae.biom_file import read_biom
 from q2_mvae.core.fitting import fit
 from q2_mvae.core.planning import Inputs
@@ -128,3 +130,13 @@ def test_a_checkpoint_of_another_table_is_refused(other, tmp_path):
     fit(Inputs(study().table), Settings(max_epochs=2), CPU, checkpoint=tmp_path / "saved")
     with pytest.raises(ValueError, match="another table"):
         fit(Inputs(other), Settings(), CPU, checkpoint=tmp_path / "saved")
+
+
+def test_more_workers_than_gpus_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(sys, "argv", ["distributed", "table.biom", str(tmp_path / "model")])
+    for name, value in {"RANK": "0", "LOCAL_RANK": "0", "LOCAL_WORLD_SIZE": "2"}.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(SystemExit, match="2 workers and 1 GPU.*--nproc-per-node"):
+        distributed.main()
