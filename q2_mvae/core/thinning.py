@@ -19,7 +19,7 @@ from .model import DepthEffect, Parameters, knot_weights
 _MOST_COPIES = 600  # their noise then adds little to that of a few hundred samples
 _MOST_COPIES_OF_ONE = 4  # so that a small table's copies take less time than its fit
 _SHARES = (0.05, 0.4)  # the least and the most of its reads that a copy keeps
-COPY_TOLERANCE = 1e-2  # for placing a copy; only their mean matters
+COPY_TOLERANCE = 5e-2  # for placing a copy; only their mean matters
 _KNOT_SPACING = 1.2  # in log reads. Closer knots would follow the chance differences of samples.
 _BELOW_SHALLOWEST = 1.2  # in log reads: how far the copies let us see, for samples yet to come
 _LEAST_READS = 20  # with fewer, a sample is mostly its prior, and the correction fades away

@@ -168,15 +168,15 @@ def test_n_threads_work_at_once_and_no_more(n_threads):
 
 @every_kind
 def test_threads_do_not_change_the_fit(kind, monkeypatch):
-    workers, make_block = set(), blocks.Block
+    workers, each = set(), blocks.Blocks.each
 
-    def watched(*parts):
-        workers.add(threading.current_thread())
-        return make_block(*parts)
+    def watched(self, work):
+        return each(self, lambda block: workers.add(threading.current_thread()) or work(block))
 
     table = study(400, 600).table
     alone = fit_table(table, kind, max_epochs=8)
-    monkeypatch.setattr(blocks, "Block", watched)
+    monkeypatch.setattr(blocks.Blocks, "each", watched)
+    monkeypatch.setattr(blocks, "_MOST_INDEXED", 0)  # as on a large table
     shared = fit_table(table, kind, max_epochs=8, n_threads=2)
     assert len(workers - {threading.main_thread()}) == 2
     np.testing.assert_array_equal(shared.coordinates, alone.coordinates)

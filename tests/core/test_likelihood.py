@@ -7,11 +7,14 @@ import pytest
 import scipy.sparse as sp
 import torch
 import twins
+from scipy.optimize import minimize
+from scipy.stats import norm
 from studies import CPU
 
 from q2_mvae.core.engine.blocks import Blocks
 from q2_mvae.core.methods.marginal.entries import NOISE_RANGE, Entries, saturated_loss
 from q2_mvae.core.methods.marginal.newton import Gaussian, Regression, newton_step
+from q2_mvae.core.methods.marginal.noise import Noise
 
 NOISES = [NOISE_RANGE[0], 2**-6, 2**-3, 1.0, 2**3.25, NOISE_RANGE[1]]
 ENTRIES = [*product([0, 0.4, 1, 7, 300], [-25.0, -6.0, -1.3, 0.4, 5.0])]
@@ -57,7 +60,11 @@ def test_the_slope_is_smooth_enough_for_newton_steps_to_settle(noise):
     assert slope.diff(n=2).abs().max() < 5e-5
 
 
-def test_conjugate_gradients_reach_the_literal_newton_step():
+@pytest.mark.parametrize(
+    ("rough", "exact", "slack"),
+    [(torch.float32, True, 1), (torch.bfloat16, True, 3), (torch.bfloat16, False, 3)],
+)
+def test_conjugate_gradients_reach_the_literal_newton_step(rough, exact, slack):
     generator, (rows, width, size), noise = np.random.default_rng(0), (3, 25, 4), 0.5
     design = np.column_stack([np.ones(width), generator.normal(0.3, 1, (width, size - 1))])
     unsure = np.column_stack([np.zeros(width), generator.random((width, size - 1)) / 10])
@@ -69,9 +76,8 @@ def test_conjugate_gradients_reach_the_literal_newton_step():
     regression = Regression(*map(CPU.tensor, (own, design, unsure, np.ones((rows, 1)), offsets)))
     prior = Gaussian(CPU.tensor(prior_mean), CPU.tensor(prior_variance))
     blocks = Blocks(sp.csr_matrix(counts), CPU)
-    step = newton_step(
-        blocks, Entries(torch.full([width], noise), CPU), regression, prior, cg_steps=size
-    )
+    blocks.rough, entries = rough, Entries(torch.full([width], noise), CPU)
+    step = newton_step(blocks, entries, regression, prior, cg_steps=size, exact=exact)
     for row in range(rows):
         entries = [(int(x), at, noise) for x, at in zip(counts[row], theta[row], strict=True)]
         _, slope, weight = np.transpose([twins.entry_terms(*entry) for entry in entries])
@@ -79,6 +85,23 @@ def test_conjugate_gradients_reach_the_literal_newton_step():
         gradient = (
             slope @ design - weight @ unsure * own[row] - (own[row] - prior_mean) / prior_variance
         )
-        np.testing.assert_allclose(step.change[row], np.linalg.solve(hessian, gradient), atol=4e-3)
+        change = np.linalg.solve(hessian, gradient)
+        np.testing.assert_allclose(step.change[row], change, atol=4e-3 * slack)
         given_the_rest = [np.linalg.inv(hessian[np.ix_([0, k], [0, k])])[1, 1] for k in (1, 2, 3)]
-        np.testing.assert_allclose(step.variance[row, 1:], given_the_rest, rtol=5e-3)
+        np.testing.assert_allclose(step.variance[row, 1:], given_the_rest, rtol=5e-3 * slack)
+
+
+@pytest.mark.parametrize("spread", [0.05, 2])
+def test_two_steps_near_the_likeliest_spread_of_the_noises(spread):
+    generator = np.random.default_rng(0)
+    information = generator.lognormal(0, 2, 3000)  # most features say little
+    estimates = generator.normal(0.3, np.sqrt(spread + 1 / information))
+
+    def loss(point):
+        return -norm.logpdf(estimates, point[0], np.sqrt(np.exp(point[1]) + 1 / information)).sum()
+
+    noise = Noise(torch.zeros(3000), anchor=torch.zeros(3000))
+    for _ in range(2):
+        slope = (estimates - noise.log_values.numpy()) * information
+        noise._newton_step(CPU.tensor(slope), CPU.tensor(information), length=1)
+    assert noise.spread.item() == pytest.approx(np.exp(minimize(loss, [0, 0]).x[1]), rel=0.2)

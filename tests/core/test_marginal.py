@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import cross_val_score
-from studies import CPU, fit_table, redraw, study, table_of, true_loadings
+from studies import CPU, fit_table, patchy, redraw, study, table_of, true_loadings
 
 from q2_mvae.core.analysis.denoising import denoise
 from q2_mvae.core.analysis.evaluation import split_reads
 from q2_mvae.core.analysis.recovery import correlation, disparity, loading_errors
 from q2_mvae.core.data.table import index_of
 from q2_mvae.core.methods.marginal import pilot
+from q2_mvae.core.methods.marginal import rank as search
 from q2_mvae.core.projection import project
 
 TRUTH = study(300, 500, 4, 5000)
@@ -198,3 +199,18 @@ def test_a_start_from_a_pilot_ends_where_a_fresh_one_does(monkeypatch, rank):
     assert len(trace) < len(fresh_trace) and trace[-1] == pytest.approx(fresh_trace[-1], rel=2e-3)
     assert piloted.model.record.converged and piloted.model.record.real_axes == 3
     assert disparity(fresh.coordinates, piloted.coordinates) < 2e-3
+
+
+def test_no_fit_settles_before_each_feature_has_its_own_noise(monkeypatch):
+    monkeypatch.setattr(search, "_TOLERANCE", 1)
+    model = fit_table(table_of(patchy()[0])).model
+    assert len(model.record.trace) == 5 and np.log(model.parameters.noise).std() > 0.2
+
+
+def test_a_large_table_starts_with_room_for_its_many_axes(monkeypatch):
+    table = study(400, 600, 40, 100_000).table
+    grown = fit_table(table, rank="auto").model
+    monkeypatch.setattr(search, "_SAMPLES_PER_AXIS", 6)
+    at_once = fit_table(table, rank="auto").model
+    assert 38 <= at_once.parameters.rank <= 40 and 38 <= grown.parameters.rank <= 40
+    assert len(at_once.record.trace) < len(grown.record.trace)

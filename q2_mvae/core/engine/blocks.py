@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from .compute import Compute, Result
+from .device import rough_dtype
 
 _CPU_ENTRIES = 2**20  # a few dense arrays of this size stay in cache
 _MIN_CPU_ENTRIES = 2**16  # below this, Python's share of the time outweighs a second thread
@@ -21,6 +22,8 @@ _MAX_GPU_ENTRIES = 2**27  # far below the range of the int32 indices
 _WORKING_BYTES_PER_ENTRY = 96  # a step's dense arrays, and the look-ups if no entry is zero
 _BYTES_PER_HESSIAN_ENTRY = 64  # CoDA-PCA forms, damps and inverts one for each row, in float64
 _GPU_SHARE = 0.2  # of its memory, for working on a block
+_LEAST_FOR_ROUGH = 2**20  # entries; each new shape of a rough product takes 1 ms to set up
+_MOST_INDEXED = 2**21  # non-zero counts, up to which blocks keep their indices, at 12 bytes each
 _STORED_BYTES_PER_COUNT = 8  # an int32 column and a float32 value
 
 
@@ -46,6 +49,11 @@ class Block:
         """Where the non-zero entries are in the flattened block."""
         return torch.add(self.columns, self.owners, alpha=self.width).long()
 
+    def to(self, device: torch.device) -> "Block":
+        """A new block, whose indices go when it does."""
+        parts = (self.starts, self.columns, self.values)
+        return Block(self.rows, self.width, *(part.to(device, non_blocking=True) for part in parts))
+
     def times(self, matrix: Tensor, values: Tensor) -> Tensor:
         """The block, with other non-zero `values`, times a matrix."""
         if matrix.is_cuda:  # a GPU's sparse products are slow on long rows, or not repeatable
@@ -68,17 +76,20 @@ class Blocks:
         """`share` is how much of a table the matrix is, when the rest will be cut too."""
         self.compute = compute
         self.height, self.width = matrix.shape
+        is_large = self.height * self.width >= _LEAST_FOR_ROUGH
+        self.rough = rough_dtype(compute.device) if is_large else torch.float32
         rows = _rows_in_block(self.height, self.width, rank, compute.device)
         resident = _fits_on(compute.device, matrix.nnz / share)
         rows = min(compute.gather([rows]))  # workers must cut their shared features alike
         count = math.ceil(self.height / rows)
+        if count % 2 and 1 < count < self.height:
+            count += 1  # or one thread would do the last block alone
         edges = np.linspace(0, self.height, count + 1).astype(int).tolist()
         spans = [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]
         self._blocks = list(compute.map(lambda rows: self._cut(matrix, rows, resident), spans))
+        self._keeps_indices = resident and matrix.nnz / share <= _MOST_INDEXED
 
-    def _cut(
-        self, matrix: sp.csr_matrix, rows: slice, resident: bool
-    ) -> tuple[slice, list[Tensor]]:
+    def _cut(self, matrix: sp.csr_matrix, rows: slice, resident: bool) -> Block:
         bounds = matrix.indptr[rows.start : rows.stop + 1]
         stored = slice(bounds[0], bounds[-1])
         parts = [
@@ -89,15 +100,12 @@ class Blocks:
                 (matrix.data[stored], np.float32),
             ]
         ]
-        return rows, [
-            part.to(self.compute.device) if resident else part.pin_memory() for part in parts
-        ]
+        moved = (part.to(self.compute.device) if resident else part.pin_memory() for part in parts)
+        return Block(rows, self.width, *moved)
 
     def each(self, work: Callable[[Block], Result]) -> Iterator[Result]:
-        def on_device(stored: tuple[slice, list[Tensor]]) -> Result:
-            rows, parts = stored
-            moved = (part.to(self.compute.device, non_blocking=True) for part in parts)
-            return work(Block(rows, self.width, *moved))
+        def on_device(block: Block) -> Result:
+            return work(block if self._keeps_indices else block.to(self.compute.device))
 
         return self.compute.map(on_device, self._blocks)
 
@@ -152,7 +160,7 @@ def product(dense: Tensor, transposed: Tensor) -> Tensor:
 def _rows_in_block(height: int, width: int, rank: int, device: torch.device) -> int:
     if device.type == "cuda":
         return gpu_rows(width, rank, torch.cuda.get_device_properties(device).total_memory)
-    entries = min(max(height * width // 4 + 1, _MIN_CPU_ENTRIES), _CPU_ENTRIES)
+    entries = min(max(math.ceil(height / 2) * width, _MIN_CPU_ENTRIES), _CPU_ENTRIES)
     # A product is efficient only if the block's height is a few times the rank.
     return max(entries // width, min(3 * rank + 12, _MAX_CPU_ENTRIES // width), 1)
 

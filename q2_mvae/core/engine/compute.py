@@ -70,12 +70,13 @@ class Compute:
         return torch.tensor(np.asarray(values), dtype=dtype, device=self.device)
 
     def scratch(self, name: str, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-        """This thread's array of that name. Fresh memory for each block would be slow."""
-        buffers, size = vars(self._scratch), math.prod(shape)
+        """This thread's array of that name, in any type. Fresh memory is slow."""
+        buffers, size = vars(self._scratch), math.prod(shape) * dtype.itemsize
         if name not in buffers or len(buffers[name]) < size:
-            buffers[name] = torch.empty(size, dtype=dtype, device=self.device)
+            # Room that is never touched costs nothing, and saves the next block a fresh array.
+            buffers[name] = torch.empty(size + size // 8, dtype=torch.uint8, device=self.device)
         buffer: Tensor = buffers[name]
-        return buffer[:size].view(shape)
+        return buffer[:size].view(dtype).view(shape)
 
     def normal(self, generator: np.random.Generator, *shape: int) -> Tensor:
         """Drawn on the host, so that every device gets the same numbers."""

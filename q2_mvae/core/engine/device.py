@@ -59,3 +59,13 @@ def exact_products() -> Iterator[None]:
         torch.set_float32_matmul_precision(old)
         for switch, precision in before:
             switch.fp32_precision = precision
+
+
+def rough_dtype(device: torch.device) -> torch.dtype:
+    """For products that need under three digits. A CPU with bfloat16 does them four times as fast.
+
+    Other CPUs would imitate it slowly, and older releases of torch cannot tell which this is.
+    """
+    capabilities: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
+    is_fast = device.type == "cpu" and capabilities.get("avx512_bf16")
+    return torch.bfloat16 if is_fast else torch.float32

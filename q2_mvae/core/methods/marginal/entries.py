@@ -26,6 +26,9 @@ _LOW, _HIGH = -4.25, 33  # in asinh(u/2): from u = -70, to the largest count tim
 _ZERO_CELLS, _COUNT_CELLS = 2 * _REACH * _STEPS, round((_HIGH - _LOW) * _STEPS)
 # Where the integrals are taken. Splines fill in the rest, and need few points where u is large.
 _KNOTS = np.concatenate([np.arange(_LOW, 5, 0.04), np.arange(5.1, _HIGH + 1, 0.25)])
+_ZERO_PLACES = np.arcsinh(((np.arange(_ZERO_CELLS) + 0.5) / _STEPS - _REACH) / 2)
+_COUNT_EDGES = _LOW + np.arange(_COUNT_CELLS + 1) / _STEPS
+_NEAR = 0.1  # the share by which λ may fall short of x
 _SMALL_NOISE = 0.1  # below this, dividing by σ² magnifies the error in E[y] enough to matter
 
 
@@ -65,7 +68,7 @@ class _Tables:
         self.for_counts = _ForCounts(*self._counts.flatten(1))
         self._filled: set[int] = set()
 
-    def fill(self, levels: list[int], compute: Compute) -> None:
+    def fill(self, levels: range, compute: Compute) -> None:
         missing = sorted(set(levels) - self._filled)
         for level, (zeros, counts) in zip(missing, compute.map(_tabulate, missing), strict=True):
             self._zeros[:, level] = compute.tensor(zeros)
@@ -81,8 +84,7 @@ def _tabulate(level: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
     exact = moments(2 * np.sinh(_KNOTS), _LEVELS[level])
     exact = exact._replace(log_zero=np.arcsinh(exact.log_zero))  # it grows too fast for a spline
     spline = CubicSpline(_KNOTS, exact, axis=1)
-    zero = Moments(*spline(np.arcsinh(((np.arange(_ZERO_CELLS) + 0.5) / _STEPS - _REACH) / 2)))
-    edges = Moments(*spline(_LOW + np.arange(_COUNT_CELLS + 1) / _STEPS))
+    zero, edges = Moments(*spline(_ZERO_PLACES)), Moments(*spline(_COUNT_EDGES))
     middle = Moments(*((values[1:] + values[:-1]) / 2 for values in edges))
     rate = np.exp(edges.log_rate)
     return [-np.exp(zero.log_rate), np.exp(zero.log_weight), np.sinh(zero.log_zero)], [
@@ -98,7 +100,11 @@ def level_of(noise: Tensor) -> Tensor:
 
 def rounded(noise: Tensor) -> Tensor:
     """The σ² that the tables use."""
-    return (level_of(noise) / _PER_OCTAVE).exp2() * NOISE_RANGE[0]
+    return _noise_at(level_of(noise))
+
+
+def _noise_at(levels: Tensor) -> Tensor:
+    return (levels / _PER_OCTAVE).exp2() * NOISE_RANGE[0]
 
 
 class Entries:
@@ -112,12 +118,12 @@ class Entries:
         with_likelihood: bool = False,
     ) -> None:
         self._with_likelihood = with_likelihood
-        self.noise, self._by_feature, self._scratch = rounded(noise), by_feature, compute.scratch
         levels, tables = level_of(noise), _tables(compute.device)
-        used = levels.unique().tolist()
-        tables.fill(used, compute)
+        self.noise, self._by_feature, self._scratch = _noise_at(levels), by_feature, compute.scratch
+        lowest, highest = torch.stack(levels.aminmax()).tolist()  # one wait for the device
+        tables.fill(range(lowest, highest + 1), compute)
         self._for_zeros, self._for_counts = tables.for_zeros, tables.for_counts
-        self._has_small_noise = _LEVELS[used[0]] < _SMALL_NOISE
+        self._has_small_noise = _LEVELS[lowest] < _SMALL_NOISE
         self._cell_of_origin = (levels * _ZERO_CELLS + _REACH * _STEPS).float()
         self._first_cell = levels * _COUNT_CELLS
 
@@ -130,11 +136,12 @@ class Entries:
             self._cell_of_origin[block.rows, None] if self._by_feature else self._cell_of_origin
         )
         theta.clamp_(-_REACH, _REACH - 1 / _STEPS)
-        cells = self._scratch("cells", len(flat), dtype=torch.int32)
+        cells = self._scratch("spare", len(flat), dtype=torch.int32)
         cells.copy_(torch.add(origin, theta, alpha=_STEPS, out=theta).view(-1))
 
         def look_up(for_zeros: Tensor, for_counts: Tensor, out: Tensor) -> Tensor:
-            torch.index_select(for_zeros, 0, cells, out=out)
+            # torch copies integers faster than floats, and the bits are the same.
+            torch.index_select(for_zeros.view(torch.int32), 0, cells, out=out.view(torch.int32))
             return out.scatter_(0, where_counts, for_counts).view_as(theta)
 
         zeros, sums = self._for_zeros, flat[:0]
@@ -161,16 +168,21 @@ class Entries:
         slope = (mean - theta).div_(noise)
         if self._has_small_noise:
             rate = at(table.rate).addcmul_(fraction, at(table.rate_rise))
-            slope = torch.where(rate * noise < 1, x - rate, slope)
+            slope = _where(rate * noise < 1, x - rate, slope)
         if not self._with_likelihood:
             return Terms(slope, at(table.weight), slope[:0])
 
         # Both are E[y] - log x. The first is the more exact when λ is near x, and x is large.
-        shortfall = slope / x
+        shortfall = (slope / x).clamp_(max=_NEAR)
         near = shortfall.neg().log1p_().sub_(at(table.gap))
-        value = torch.where(shortfall < 0.1, near, mean - x.log()).mul_(x).add_(slope)
+        value = _where(shortfall < _NEAR, near, mean - x.log()).mul_(x).add_(slope)
         value.addcmul_(slope, slope * noise, value=-0.5).add_(at(table.remainder))
         return Terms(slope, at(table.weight), value)
+
+
+def _where(condition: Tensor, if_true: Tensor, if_false: Tensor) -> Tensor:
+    """For finite values. torch's own branches on each entry, and is several times slower."""
+    return if_false.lerp_(if_true, condition.view(torch.uint8).float())
 
 
 def _asinh_of_half(u: Tensor) -> Tensor:

@@ -57,12 +57,20 @@ class MarginalFit:
         length, prior = monitor.damping(), self.feature_prior()
         entries = Entries(posterior.noise.values, table.compute, by_feature=True)
         features = newton_step(
-            table.by_feature, entries, posterior.for_features(), prior, row_sums=noise_sums
+            table.by_feature,
+            entries,
+            posterior.for_features(),
+            prior,
+            row_sums=noise_sums,
+            exact=False,
         )
         posterior.features = features.taken_from(posterior.features, length)
         if monitor.stage:
             together = len(monitor.trace) < self._epochs_with_one_noise
             posterior.features.mean[:, 0] += posterior.noise.step(features, table, length, together)
+        if len(monitor.trace) <= self._epochs_with_one_noise:
+            # Nothing settles until each σ² has moved, whose cost then enters and hides any gain.
+            monitor.next_stage()
 
         entries = Entries(posterior.noise.values, table.compute, with_likelihood=True)
         sample_prior = posterior.sample_prior()
@@ -72,6 +80,7 @@ class MarginalFit:
             posterior.for_samples(),
             sample_prior,
             row_sums=lambda terms, _: terms.log_likelihood,
+            exact=False,
         )
         before = Gaussian(posterior.samples.mean, samples.variance)
         per_sample = samples.dof / 2 + divergence(before, sample_prior).sum(1) - samples.sums

@@ -69,26 +69,32 @@ def newton_step(
     prior: Gaussian,
     cg_steps: int = 2,
     row_sums: Callable[[Terms, Tensor], Tensor] = lambda terms, scratch: terms.slope[:, :0],
+    exact: bool = True,
 ) -> Step:
-    """`row_sums` is given each block's terms, and an array of their shape to work in."""
-    design = _Design(regression, blocks)
+    """`row_sums` is given each block's terms, and an array of their shape to work in.
+
+    The curvature only steers, so its products are rough. Unless `exact`, so are the gradient's,
+    which moves a coefficient by a small part of its standard deviation.
+    """
+    compute = blocks.compute
+    design = _Design(regression, blocks, for_gradient=torch.float32 if exact else blocks.rough)
     prior_mean, prior_precision = (
         part.expand_as(regression.coefficients) for part in (prior.mean, 1 / prior.variance)
     )
 
     def step(block: Block) -> Step:
-        terms = entries(regression.theta(block, blocks.compute), block)
-        spare = blocks.compute.scratch("spare", block.height, block.width)
-        sums = blocks.total(row_sums(terms, spare))
+        terms = entries(regression.theta(block, compute), block)
+        sums = blocks.total(row_sums(terms, compute.scratch("spare", block.height, block.width)))
         own, precision = regression.coefficients[block.rows], prior_precision[block.rows]
-        gradient = design.sums(terms.slope)
-        hessian = _Hessian(design, terms.weight, precision, scratch=terms.slope)
-        gradient -= hessian.from_uncertainty * own + precision * (own - prior_mean[block.rows])
+        rough = _roughened(terms, blocks)
+        gradient, from_uncertainty = design.for_gradient(terms if exact else rough)
+        hessian = _Hessian(design, rough.weight, from_uncertainty + precision, scratch=rough.slope)
+        gradient -= from_uncertainty * own + precision * (own - prior_mean[block.rows])
         return Step(
             change=_conjugate_gradients(hessian, gradient, cg_steps),
             variance=hessian.variance,
             dof=(1 - hessian.ridge * hessian.variance).sum(1),
-            design_dof=(hessian.from_uncertainty * own**2).sum(1),
+            design_dof=(from_uncertainty * own**2).sum(1),
             total_weight=hessian.total_weight,
             sums=sums,
         )
@@ -97,26 +103,38 @@ def newton_step(
     return whole._replace(change=design.within_trust(whole.change))
 
 
+def _roughened(terms: Terms, blocks: Blocks) -> Terms:
+    if blocks.rough == terms.slope.dtype:
+        return terms
+    slope, weight = blocks.compute.scratch("spare", 2, *terms.slope.shape, dtype=blocks.rough)
+    return terms._replace(slope=slope.copy_(terms.slope), weight=weight.copy_(terms.weight))
+
+
 class _Design:
     """The design's columns, and the weighted sums over them that each row needs."""
 
-    def __init__(self, regression: Regression, blocks: Blocks) -> None:
+    def __init__(self, regression: Regression, blocks: Blocks, for_gradient: torch.dtype) -> None:
         self.total, self._size = blocks.total, regression.design.shape[1]
-        self.columns = regression.right[: self._size]
+        self._columns = regression.right[: self._size]
         pooled, self._unpool = self._pool(regression.design_variance)
-        self._moments = torch.cat([self.columns, self.columns**2, pooled.T])
+        self._for_slope, self._pooled = self._columns.to(for_gradient), pooled.to(for_gradient)
+        self._with_squares = torch.cat([self._columns, self._columns**2]).to(blocks.rough)
+        self.rough = self._with_squares[: self._size]
 
-    def sums(self, entries: Tensor) -> Tensor:
-        return self.total(product(entries, self.columns))
+    def sums(self, entries: Tensor, columns: Tensor) -> Tensor:
+        return self.total(product(entries, columns).contiguous().float())
 
-    def moments(self, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Σⱼ w times the design, times its square, and times its variance."""
-        sums = self.total(product(weight, self._moments))
-        first, second, pooled = sums.split([self._size, self._size, len(self._unpool)], 1)
-        return first, second, pooled @ self._unpool
+    def for_gradient(self, terms: Terms) -> tuple[Tensor, Tensor]:
+        """Σⱼ g times the design, and Σⱼ w times its variance."""
+        pooled = self.sums(terms.weight, self._pooled)
+        return self.sums(terms.slope, self._for_slope), pooled @ self._unpool
+
+    def moments(self, weight: Tensor) -> tuple[Tensor, ...]:
+        """Σⱼ w times the design, and times its square."""
+        return self.sums(weight, self._with_squares).chunk(2, 1)
 
     def within_trust(self, change: Tensor) -> Tensor:
-        gram = self.total(self.columns @ self.columns.T)
+        gram = self.total(self._columns @ self._columns.T)
         size_in_theta = (_dot(change @ gram, change) / gram[0, 0]).clamp(min=0).sqrt()
         return change / (size_in_theta / _TRUST).clamp(min=1)
 
@@ -129,16 +147,16 @@ class _Design:
         count = min(self._size, _VARIANCE_GROUPS)
         members = (columns * count // self._size == columns[:count, None]).float()
         shares = members * self.total(variances.sum(0))
-        return variances @ members.T, shares / shares.sum(1, keepdim=True).clamp(min=1e-30)
+        return members @ variances.T, shares / shares.sum(1, keepdim=True).clamp(min=1e-30)
 
 
 class _Hessian:
     """designᵀ·diag(w)·design + diag(ridge) for each row of a block. It is never formed."""
 
-    def __init__(self, design: _Design, weight: Tensor, precision: Tensor, scratch: Tensor) -> None:
+    def __init__(self, design: _Design, weight: Tensor, ridge: Tensor, scratch: Tensor) -> None:
         self._design, self._weight, self._scratch = design, weight, scratch
-        first, second, self.from_uncertainty = design.moments(weight)
-        self.ridge, self.total_weight = self.from_uncertainty + precision, first[:, 0]
+        first, second = design.moments(weight)
+        self.ridge, self.total_weight = ridge, first[:, 0]
         # Under a rare feature's weights the design is far from centred, and steps that ignore
         # this diverge. Centring it on its weighted mean leaves a nearly diagonal Hessian.
         self._centre = first / (first[:, :1] + self.ridge[:, :1])
@@ -147,12 +165,12 @@ class _Hessian:
 
     def times(self, direction: Tensor) -> Tensor:
         weighted = self._change_in_theta(direction).mul_(self._weight)
-        return self._design.sums(weighted) + self.ridge * direction
+        return self._design.sums(weighted, self._design.rough) + self.ridge * direction
 
     def curvature(self, direction: Tensor) -> Tensor:
         """direction · times(direction), at one product fewer."""
         squares = self._change_in_theta(direction).square_().mul_(self._weight)
-        from_entries = self._design.total(squares.sum(1, keepdim=True))
+        from_entries = self._design.total(squares.sum(1, keepdim=True).float())
         return from_entries + _dot(direction, self.ridge * direction)
 
     def roughly_solve(self, gradient: Tensor) -> Tensor:
@@ -162,7 +180,7 @@ class _Hessian:
         return solution
 
     def _change_in_theta(self, direction: Tensor) -> Tensor:
-        return torch.mm(direction, self._design.columns, out=self._scratch)
+        return torch.mm(direction.to(self._weight.dtype), self._design.rough, out=self._scratch)
 
 
 def _conjugate_gradients(hessian: _Hessian, gradient: Tensor, steps: int) -> Tensor:

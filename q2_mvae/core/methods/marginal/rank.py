@@ -11,11 +11,12 @@ from .pilot import plan_pilot
 from .start import piloted_start
 
 _FIRST_RANK = 32  # holds most studies. Axes that are added later find less than those that start.
+_SAMPLES_PER_AXIS = 32  # a table with more, and as many features, starts with more axes
 _GROWTH = 2.2  # reaches the most allowed in one step
 _SPARE_AXES = 2  # this many must fail before we trust that no more are needed
 _GROW_TOLERANCE = 4e-3  # that all axes are real shows early, and that one is not shows late
-_TRIM_TOLERANCE = 1e-3
-_TOLERANCE = 2e-4  # with more, each σ² is still on its way
+_TRIM_TOLERANCE = 1.5e-3
+_TOLERANCE = 3e-4  # with more, the map is still on its way
 
 
 def fit_marginal(job: Job) -> Draft:
@@ -23,7 +24,8 @@ def fit_marginal(job: Job) -> Draft:
     # With nearly as many axes as samples or features, noise itself can be fitted, and looks real.
     room = job.max_rank - fixed
     ceiling = fixed + min(MAX_AUTO_RANK, (room + 1) // 2)
-    first = min(fixed + _SPARE_AXES * 2 if fixed else min(_FIRST_RANK, (room + 3) // 4), ceiling)
+    likely = min(max(_FIRST_RANK, room // _SAMPLES_PER_AXIS), (room + 3) // 4)
+    first = min(fixed + _SPARE_AXES * 2 if fixed else likely, ceiling)
     monitor, checkpoint = job.monitor, _checkpoint(job)
     state = checkpoint.load() if checkpoint else None
     pilot = None if state else plan_pilot(job)
