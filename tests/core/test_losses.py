@@ -29,7 +29,7 @@ def centred_pair(seed, scale=1.5):
 @pytest.mark.parametrize("tether", [0, 0.3])
 def test_coda_losses_and_slopes_are_the_papers_with_the_tether(method, tether):
     y, c = centred_pair(0)
-    terms = Loss(METHODS[method].loss, tether)(y, Target(c))
+    terms = Loss(METHODS[method].loss, tether)(y - c, Target(c))
     literal = twins.coda_loss(method, y.requires_grad_(), c, tether)
     torch.testing.assert_close(terms.loss, literal.detach() - twins.coda_loss(method, c, c))
     difference = terms.slope + torch.autograd.grad(literal.sum(), y)[0]
@@ -39,7 +39,9 @@ def test_coda_losses_and_slopes_are_the_papers_with_the_tether(method, tether):
 @pytest.mark.parametrize("seed", range(20))
 def test_the_surrogate_bounds_the_coda_pca_loss(seed):
     y, c = centred_pair(seed, scale=0.2 * (1 + seed))
-    assert (Loss("surrogate")(y, Target(c)).loss >= Loss("bregman")(y, Target(c)).loss).all()
+    assert (
+        Loss("surrogate")(y - c, Target(c)).loss >= Loss("bregman")(y - c, Target(c)).loss
+    ).all()
 
 
 def test_clr_pca_is_an_exact_svd():

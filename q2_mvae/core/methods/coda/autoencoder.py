@@ -49,7 +49,7 @@ def fit_autoencoder(job: Job, loss_name: str, tether: float) -> Draft:
         factors = Network.among(weights, "encoder", activation)(inputs)
         y = Network.among(weights, "decoder", activation)(factors)
         y = y - y.mean(1, keepdim=True)
-        terms = loss(y.detach(), Target(c))
+        terms = loss(y.detach() - c, Target(c))
         return with_gradient(terms.loss.sum(), y, terms.slope.neg_())
 
     encoder, decoder = _start(job, centre)

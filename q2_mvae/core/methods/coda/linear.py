@@ -20,7 +20,7 @@ from .losses import Loss, Target
 
 _EXACT = 1e-11  # the loss errs by the square of the axes' error
 # Once an epoch gains under this share, the two sides creep along a valley, and momentum helps.
-_GLIDING, _MOMENTUM = 0.02, 0.5
+_GLIDING, _MOMENTUM = 0.02, 0.65
 _DAMPING = 1e-6  # the share of a Hessian's diagonal that float32 sums cannot resolve
 
 
@@ -59,18 +59,20 @@ class SampleSolver:
 
     def __init__(self, loss: Loss, coefficients: Tensor) -> None:
         self.loss = loss
-        self._intercept, self._loadings = coefficients[:, 0], coefficients[:, 1:].T.contiguous()
+        self._coefficients = coefficients.T.contiguous()
+        self._loadings = self._coefficients[1:]
         self._pairs = _pair_products(self._loadings)
 
     def step(self, block: Block, factors: Tensor) -> tuple[Tensor, Tensor, Target]:
-        """The change in z, with the new y and the block's clr."""
-        c, y = Target(clr(block)), torch.addmm(self._intercept, factors, self._loadings)
-        _, slope, weight = self.loss(y, c)
+        """The change in z, with the new y - c and the block's c."""
+        target = Target(clr(block))
+        r = (pad(factors, (1, 0), value=1) @ self._coefficients).sub_(target.c)
+        _, slope, weight = self.loss(r, target)
         inverse = _inverse(_unpack(product(weight, self._pairs), len(self._loadings)))
         change = _apply(inverse, product(slope, self._loadings)).float()
-        moved = change @ self._loadings
-        length = self.safe_length(moved.abs().amax(1, keepdim=True))
-        return change * length, y.addcmul_(moved, length), c
+        moved = torch.mm(change, self._loadings, out=weight)
+        length = self.safe_length(torch.abs(moved, out=slope).amax(1, keepdim=True))
+        return change * length, r.addcmul_(moved, length), target
 
     def safe_length(self, reach: Tensor) -> Tensor:
         """The share of a Newton step, moving y by up to `reach`, that must lower a sum of exps."""
@@ -103,8 +105,8 @@ def _step_samples(job: Job, solver: SampleSolver, factors: Tensor) -> tuple[Tens
     """Move each sample, then sum the loss and the features' gradients and Hessians."""
 
     def work(block: Block) -> tuple[Tensor, ...]:
-        change, y, c = solver.step(block, factors[block.rows])
-        loss, slope, weight = solver.loss(y, c)
+        change, r, target = solver.step(block, factors[block.rows])
+        loss, slope, weight = solver.loss(r, target)
         design = pad(factors[block.rows] + change, (1, 0), value=1).T
         return (
             design[1:].T,
@@ -162,7 +164,7 @@ def _anchor_weight(job: Job, loss: Loss, coefficients: Tensor) -> Tensor:
     if job.pretrained:
         known = job.compute.tensor(job.pretrained.known)
         centre = coefficients[:, :1].T
-        per_sample = loss(centre, Target(centre)).weight.T
+        per_sample = loss(0 * centre, Target(centre)).weight.T
         weight[:, : known.shape[1]] = job.pretrained.n_samples * per_sample * known
     return weight
 

@@ -4,13 +4,14 @@ c is a sample's clr, x̌ = exp(c), and y is its reconstruction, with Σy = 0. Ea
 be zero at y = c, and written in r = y - c so that nothing cancels when one part dwarfs the rest.
 """
 
-from functools import cached_property
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 _MAX_EXPONENT = 30.0  # times the largest part, its exp stays within float32
+_LOG2_E = math.log2(math.e)
 
 
 class LossTerms(NamedTuple):
@@ -20,26 +21,23 @@ class LossTerms(NamedTuple):
 
 
 class Target:
-    """What a loss needs of c. A Newton step asks twice, and the exp is the dearest part."""
+    """What a loss needs of c. A Newton step asks twice."""
 
     def __init__(self, c: Tensor) -> None:
-        self.c = c
-
-    @cached_property
-    def parts(self) -> Tensor:
-        return self.c.exp()
+        self.c, self.parts = c, (c * _LOG2_E).exp2_()  # on some CPUs, a third of the time of exp
+        self.mean_part = self.parts.mean(1, keepdim=True)
 
 
 def _squared(r: Tensor, _: Target) -> LossTerms:
     """‖y - c‖²"""
-    return LossTerms((r * r).sum(1), -2 * r, torch.full_like(r, 2))
+    return LossTerms(_dots(r, r), -2 * r, torch.full_like(r, 2))
 
 
 def _bregman(r: Tensor, target: Target) -> LossTerms:
     """Σ(eʸ - x̌·y)"""
     excess = r.clamp(max=_MAX_EXPONENT).expm1_().mul_(target.parts)
-    loss = torch.addcmul(excess, target.parts, r, value=-1).sum(1)
-    return LossTerms(loss, -excess, excess.add_(target.parts))
+    loss, rate = excess.sum(1) - _dots(target.parts, r), excess + target.parts
+    return LossTerms(loss, excess.neg_(), rate)
 
 
 def _surrogate(r: Tensor, target: Target) -> LossTerms:
@@ -55,6 +53,11 @@ def _surrogate(r: Tensor, target: Target) -> LossTerms:
     )
 
 
+def _dots(left: Tensor, right: Tensor) -> Tensor:
+    """Row by row, in one pass."""
+    return torch.bmm(left[:, None], right[:, None].mT).flatten()
+
+
 LOSSES = {"squared": _squared, "bregman": _bregman, "surrogate": _surrogate}
 
 
@@ -68,11 +71,10 @@ class Loss(NamedTuple):
     def is_quadratic(self) -> bool:
         return LOSSES[self.name] is _squared
 
-    def __call__(self, y: Tensor, target: Target) -> LossTerms:
-        r = y - target.c
+    def __call__(self, r: Tensor, target: Target) -> LossTerms:
         loss, slope, weight = terms = LOSSES[self.name](r, target)
         if not self.tether:
             return terms
-        stiffness = self.tether * target.parts.mean(1, keepdim=True)
-        loss = loss + stiffness[:, 0] * torch.linalg.vector_norm(r, dim=1) ** 2 / 2
+        stiffness = self.tether * target.mean_part
+        loss = loss + stiffness[:, 0] * _dots(r, r) / 2
         return LossTerms(loss, slope.addcmul_(r, stiffness, value=-1), weight.add_(stiffness))
