@@ -15,10 +15,12 @@ from .entries import Entries
 from .newton import newton_step
 from .posterior import posterior_of
 
-_CG_STEPS = 4
+_LEAST_CG_STEPS = 3
+_AXES_PER_CG_STEP = 20  # at high rank, a few more of them save whole Newton steps
 
 
-def place_at_mode(parameters: Parameters, samples: Samples, cg_steps: int = _CG_STEPS) -> Placement:
+def place_at_mode(parameters: Parameters, samples: Samples, cg_steps: int = 0) -> Placement:
+    cg_steps = cg_steps or _LEAST_CG_STEPS + parameters.rank // _AXES_PER_CG_STEP
     table, posterior = samples.table, posterior_of(parameters, samples)
     entries, prior = Entries(posterior.noise.values, table.compute), posterior.sample_prior()
     regression = posterior.for_samples()
