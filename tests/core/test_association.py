@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from q2_mvae.core.analysis.association import associate, binned
+from q2_mvae.core.analysis.association import associate, binned, chance_variance
 
 
 def test_the_share_is_that_of_an_analysis_of_variance_adjusted_for_its_levels():
@@ -35,3 +35,13 @@ def test_a_column_that_varies_within_subjects_is_judged_within_them(change):
 def test_numbers_go_into_even_bins_and_ties_stay_together():
     assert np.bincount(binned(np.arange(80.0) ** 3)).tolist() == [10] * 8
     assert len(set(binned(np.r_[np.zeros(50), np.arange(30.0)])[:51])) == 1
+
+
+@pytest.mark.parametrize("by_subject", [0, 0.7, 3])
+def test_chance_variance_is_that_of_unrelated_values(by_subject):
+    generator = np.random.default_rng(0)
+    subjects = np.repeat(np.arange(30), generator.integers(1, 12, 30))
+    draws = generator.normal(size=(1000, 2, len(subjects)))
+    draws += by_subject * generator.normal(size=(1000, 2, 30))[..., subjects]
+    stated = np.mean([chance_variance(*pair, subjects) for pair in draws])
+    assert stated == pytest.approx(np.var([np.corrcoef(pair)[0, 1] for pair in draws]), rel=0.15)

@@ -101,6 +101,16 @@ def test_depth_on_several_axes_is_a_warning_with_its_size(browser, tmp_path):
     assert "Depth" not in warnings_on(browser, summary(fit()), tmp_path / "even")
 
 
+def test_a_few_subjects_with_their_own_depths_are_no_evidence_about_depth(tmp_path):
+    values, subjects = patchy(60, 80, n_sites=4)
+    shares = np.array([0.1, 0.2, 0.5, 1])[subjects, None]
+    result = run("fit_vae", make.table(np.random.default_rng(0).binomial(values, shares)))
+    metadata = make.metadata(host=[f"host {code}" for code in subjects])
+    assert "Depth tracks PC" in verdict(summary(result, metadata=metadata), tmp_path / "as if")
+    allowed_for = summary(result, metadata=metadata, subject="host")
+    assert "Depth does not clearly track" in verdict(allowed_for, tmp_path / "subjects")
+
+
 @pytest.mark.parametrize(
     ("action", "expected"),
     [("fit_vae", "depth was inferred"), ("fit_coda_pca", "Depth is unknown")],

@@ -46,6 +46,20 @@ def associate(points: np.ndarray, codes: np.ndarray, subjects: np.ndarray | None
     )
 
 
+def chance_variance(one: np.ndarray, other: np.ndarray, subjects: np.ndarray) -> float:
+    """Of a correlation. It grows as a subject's samples are alike in both values (Moulton 1986)."""
+    sizes = np.bincount(subjects)
+    n, pairs = len(subjects), max(int(sizes @ (sizes - 1)), 1)
+
+    def likeness(values: np.ndarray) -> float:
+        """The correlation of two samples of a subject."""
+        centred = values - values.mean()
+        sums, squares = np.bincount(subjects, centred), max(centred @ centred, 1e-300)
+        return max(float(sums @ sums / squares - 1), 0) * n / pairs
+
+    return (1 + pairs / n * likeness(one) * likeness(other)) / (n - 1)
+
+
 def _between_levels(centred: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The sum of squares between the levels, for each row of codes and each axis."""
     (rounds, n), levels = codes.shape, int(codes.max()) + 1

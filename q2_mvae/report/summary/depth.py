@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from q2_mvae.core.analysis.association import chance_variance
 from q2_mvae.core.analysis.recovery import correlation
 from q2_mvae.core.data.scaling import MAX_PERCENT_TOTAL, NOTICES, Depth
 from q2_mvae.core.wording import percent
@@ -28,14 +29,14 @@ class DepthCheck:
         self.strongest = 0
         if not self._is_testable:
             return
-        ranks, n = stats.rankdata(reads), len(reads)
-        rho = np.array([correlation(stats.rankdata(axis), ranks) for axis in study.points.T])
+        ranks, by_axis = stats.rankdata(reads), stats.rankdata(study.points, axis=0).T
+        rho = np.array([correlation(axis, ranks) for axis in by_axis])
         self._rho, self.strongest = pd.Series(rho, model.axis_names), int(abs(rho).argmax())
-        # By chance each (n - 1)ρ² is χ², and the axes are uncorrelated, so their sum is too.
-        self._p = float(stats.chi2.sf((n - 1) * rho @ rho, len(rho)))
-        self._least = max(
-            _LEAST_CORRELATION, stats.norm.isf(_LEVEL / 2 / len(rho)) / np.sqrt(n - 1)
-        )
+        # By chance each ρ² over its variance is χ². The axes are uncorrelated, so their sum is too.
+        chance = np.array([chance_variance(axis, ranks, study.subjects) for axis in by_axis])
+        self._p = float(stats.chi2.sf((rho**2 / chance).sum(), len(rho)))
+        significant = stats.norm.isf(_LEVEL / 2 / len(rho)) * np.sqrt(chance)
+        self._least = significant.clip(min=_LEAST_CORRELATION)
         squares = [
             correlation(axis, np.log(reads.clip(lower=1e-9))) ** 2 for axis in study.points.T
         ]

@@ -35,11 +35,7 @@ class Meaning:
         self._found = dict(sorted(found.items(), key=lambda item: -item[1].of_map))
 
     def _subjects(self, column: str, rows: np.ndarray) -> np.ndarray | None:
-        """A sample with no subject is one of its own."""
-        if self._study.subject in (None, column):
-            return None
-        codes = pd.factorize(self._study.columns[self._study.subject].iloc[rows])[0]
-        return np.where(codes < 0, -1 - np.arange(len(rows)), codes)
+        return None if self._study.subject in (None, column) else self._study.subjects[rows]
 
     def _best(self, weights: np.ndarray) -> str | None:
         """Of the columns that explain the first axes about best, the one with the fewest levels.

@@ -35,6 +35,13 @@ class Study:
         return given.reindex(self.coordinates.index)
 
     @cached_property
+    def subjects(self) -> np.ndarray:
+        """A code for each sample's subject. A sample with none is one of its own."""
+        own = -1 - np.arange(len(self.coordinates))
+        codes = own if self.subject is None else pd.factorize(self.columns[self.subject])[0]
+        return np.unique(np.where(codes < 0, own, codes), return_inverse=True)[1]
+
+    @cached_property
     def undescribed(self) -> pd.Index:
         ids = self.coordinates.index
         return ids[:0] if self.metadata is None else ids.difference(self.metadata.index)
