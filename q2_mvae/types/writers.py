@@ -7,6 +7,8 @@ import numpy as np
 import orjson
 import pandas as pd
 
+from q2_mvae.core.wording import some
+
 _DIGITS = 10
 _DISTANCE_DIGITS = 8  # the command line spends its time compressing them
 _BLOCK_ENTRIES = 2**14  # stays in cache
@@ -37,6 +39,11 @@ def _labelled_rows(ids: Iterable[str], values: np.ndarray, digits: int = _DIGITS
     return (f"{name}\t{row}\n" for name, row in zip(ids, rows, strict=True))
 
 
+def _as_cells(row: str) -> str:
+    """With nothing for a gap, and no decimals for a whole number."""
+    return row.replace("null", "").replace(".0\t", "\t").removesuffix(".0")
+
+
 def _cell(text: str) -> str:
     needs_quotes = '"' in text or "\t" in text or "\n" in text or "\r" in text
     return '"' + text.replace('"', '""') + '"' if needs_quotes else text
@@ -45,13 +52,16 @@ def _cell(text: str) -> str:
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     """As QIIME 2 metadata, with the text columns first and gaps as empty cells."""
     numbers, texts = frame.select_dtypes("number"), frame.select_dtypes(exclude="number").fillna("")
+    if len(infinite := numbers.columns[np.isinf(numbers).any()]):
+        raise ValueError(f"The columns {some(infinite)} hold infinite values. Leave those empty.")
     types = ["categorical"] * texts.shape[1] + ["numeric"] * numbers.shape[1]
     labels = (map(_cell, column) for column in [frame.index, *(texts[name] for name in texts)])
-    rows = zip(zip(*labels, strict=True), _number_rows(numbers.to_numpy(float)), strict=True)
+    cells = map(_as_cells, _number_rows(numbers.to_numpy(float)))
+    rows = zip(zip(*labels, strict=True), cells, strict=True)
     with path.open("w", encoding="utf-8", newline="") as file:
         for header in ([frame.index.name or "id", *texts, *numbers], ["#q2:types", *types]):
             file.write("\t".join(map(_cell, header)) + "\n")
-        file.writelines("\t".join([*label, row.replace("null", "")]) + "\n" for label, row in rows)
+        file.writelines("\t".join([*label, row]) + "\n" for label, row in rows)
 
 
 def write_distances(ids: Iterable[str], distances: np.ndarray, path: Path) -> None:

@@ -91,7 +91,7 @@ def test_conjugate_gradients_reach_the_literal_newton_step(rough, exact, slack):
         np.testing.assert_allclose(step.variance[row, 1:], given_the_rest, rtol=5e-3 * slack)
 
 
-@pytest.mark.parametrize("spread", [0.05, 2])
+@pytest.mark.parametrize("spread", [0.08, 2])
 def test_two_steps_near_the_likeliest_spread_of_the_noises(spread):
     generator = np.random.default_rng(0)
     information = generator.lognormal(0, 2, 3000)  # most features say little

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import cross_val_score
-from studies import CPU, fit_table, patchy, redraw, study, table_of, true_loadings
+from studies import CPU, awkward_counts, fit_table, patchy, redraw, study, table_of, true_loadings
 
 from q2_mvae.core.analysis.denoising import denoise
 from q2_mvae.core.analysis.evaluation import split_reads
@@ -214,3 +214,11 @@ def test_a_large_table_starts_with_room_for_its_many_axes(monkeypatch):
     at_once = fit_table(table, rank="auto").model
     assert 38 <= at_once.parameters.rank <= 40 and 38 <= grown.parameters.rank <= 40
     assert len(at_once.record.trace) < len(grown.record.trace)
+
+
+@pytest.mark.parametrize("name", ["patchy", "moving-pictures", "88-soils"])
+def test_a_fit_stops_near_where_a_long_one_does(name, monkeypatch):
+    table = table_of(awkward_counts(name))
+    stopped = fit_table(table, rank=10).model.record.trace[-1]
+    monkeypatch.setattr(search, "_TOLERANCE", 1e-5)
+    assert stopped == pytest.approx(fit_table(table, rank=10).model.record.trace[-1], rel=4e-3)

@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 import torch
-from studies import CPU, awkward_counts, fit_table, study, table_of
+from studies import CPU, awkward_counts, columns_of, fit_table, redraw, study, table_of
 
 from q2_mvae.core.analysis.recovery import disparity
 from q2_mvae.core.engine import blocks
-from q2_mvae.core.engine.device import rough_dtype
+from q2_mvae.core.engine.device import multiplies_bfloat16
 from q2_mvae.core.projection import project
 
 
 def roughen(monkeypatch):
     monkeypatch.setattr(blocks, "_LEAST_FOR_ROUGH", 0)
-    monkeypatch.setattr(blocks, "rough_dtype", lambda device: torch.bfloat16)
+    monkeypatch.setattr(blocks, "multiplies_bfloat16", lambda device: True)
 
 
 def counts_of(name):
@@ -35,6 +35,16 @@ def test_a_rough_fit_draws_the_same_map(name, monkeypatch):
     assert rough.model.record.trace[-1] == pytest.approx(exact.model.record.trace[-1], rel=2e-4)
 
 
+def test_variances_survive_features_that_live_in_one_group(monkeypatch):
+    truth, group = study(200, 300, depth=100_000), np.arange(200) % 2
+    table = redraw(truth, np.outer(group - 0.5, np.random.default_rng(0).normal(0, 6, 300)))
+    options = {"inputs": {"metadata": columns_of(table, g=group.astype(str))}, "covariates": ("g",)}
+    exact = fit_table(table, max_epochs=6, **options).model.parameters
+    roughen(monkeypatch)
+    rough = fit_table(table, max_epochs=6, **options).model.parameters
+    assert np.quantile(abs(np.log(rough.variances / exact.variances)), 0.99) < 0.05
+
+
 @pytest.mark.parametrize("kind", ["marginal", "stochastic"])
 @pytest.mark.parametrize("name", TABLES)
 def test_a_model_places_samples_alike_on_any_cpu(name, kind, monkeypatch):
@@ -53,14 +63,14 @@ def test_a_model_places_samples_alike_on_any_cpu(name, kind, monkeypatch):
 @pytest.mark.parametrize(
     ("device", "capabilities", "expected"),
     [
-        ("cpu", {"avx512_bf16": True}, torch.bfloat16),
-        ("cpu", {"avx512_bf16": False}, torch.float32),
-        ("cpu", {"neon": True}, torch.float32),
-        ("cuda", {"avx512_bf16": True}, torch.float32),
+        ("cpu", {"avx512_bf16": True}, True),
+        ("cpu", {"avx512_bf16": False}, False),
+        ("cpu", {"neon": True}, False),
+        ("cuda", {"avx512_bf16": True}, False),
     ],
 )
 def test_only_a_cpu_that_gains_uses_bfloat16(device, capabilities, expected, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities, raising=False)
-    assert rough_dtype(torch.device(device)) == expected
+    assert multiplies_bfloat16(torch.device(device)) == expected
     monkeypatch.delattr(torch.cpu, "get_capabilities")  # as in older releases of torch
-    assert rough_dtype(torch.device(device)) == torch.float32
+    assert not multiplies_bfloat16(torch.device(device))

@@ -27,6 +27,14 @@ def test_numbers_keep_ten_digits_and_gaps_stay_gaps(tmp_path):
     pd.testing.assert_frame_equal(read[frame.columns], frame, rtol=5e-10, atol=0)
 
 
+def test_whole_numbers_stay_whole_and_infinities_are_refused(tmp_path):
+    frame = pd.DataFrame({"a": [5000.0], "b": [1.05], "c": [10.0]}, ["s.0"])
+    write_table(frame, path := tmp_path / "table.tsv")
+    assert path.read_text().endswith("\ns.0\t5000\t1.05\t10\n")
+    with pytest.raises(ValueError, match="'b'.* infinite"):
+        write_table(frame.assign(b=-np.inf), path)
+
+
 def test_rows_keep_their_order_across_blocks(tmp_path):
     write_table(numbers(), tmp_path / "table.tsv")
     read = read_plain_numbers(tmp_path / "table.tsv")
@@ -60,6 +68,22 @@ def test_the_quick_reader_agrees_with_qiime_2_or_declines(name, tmp_path):
         pd.testing.assert_frame_equal(found, expected, rtol=1e-14, atol=0)
     else:
         assert found is None
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: data.decode().encode("utf-16"),
+        lambda data: data.replace(b"\nNA", b"\n001"),
+        lambda data: data.replace(b"PC1", b"PC2"),
+        lambda data: data[: data.index(b"001")],
+        lambda data: b"",
+    ],
+)
+def test_the_quick_reader_leaves_a_damaged_file_to_qiime_2(damage, tmp_path):
+    write_table(numbers().iloc[:, :3], path := tmp_path / "table.tsv")
+    path.write_bytes(damage(path.read_bytes()))
+    assert read_plain_numbers(path) is None
 
 
 @pytest.mark.parametrize("scale", [0, 1e-3, 9.9999999999, 123, 1e10])

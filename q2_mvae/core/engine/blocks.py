@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from .compute import Compute, Result
-from .device import rough_dtype
+from .device import multiplies_bfloat16
 
 _CPU_ENTRIES = 2**20  # a few dense arrays of this size stay in cache
 _MIN_CPU_ENTRIES = 2**16  # below this, Python's share of the time outweighs a second thread
@@ -77,7 +77,8 @@ class Blocks:
         self.compute = compute
         self.height, self.width = matrix.shape
         is_large = self.height * self.width >= _LEAST_FOR_ROUGH
-        self.rough = rough_dtype(compute.device) if is_large else torch.float32
+        gains = all(compute.gather([is_large and multiplies_bfloat16(compute.device)]))
+        self.rough = torch.bfloat16 if gains else torch.float32  # for products of few digits
         rows = _rows_in_block(self.height, self.width, rank, compute.device)
         resident = _fits_on(compute.device, matrix.nnz / share)
         rows = min(compute.gather([rows]))  # workers must cut their shared features alike

@@ -73,7 +73,7 @@ class Compute:
         """This thread's array of that name, in any type. Fresh memory is slow."""
         buffers, size = vars(self._scratch), math.prod(shape) * dtype.itemsize
         if name not in buffers or len(buffers[name]) < size:
-            # Room that is never touched costs nothing, and saves the next block a fresh array.
+            # With some room, since the next block may be a little larger.
             buffers[name] = torch.empty(size + size // 8, dtype=torch.uint8, device=self.device)
         buffer: Tensor = buffers[name]
         return buffer[:size].view(dtype).view(shape)

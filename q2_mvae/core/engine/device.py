@@ -61,11 +61,10 @@ def exact_products() -> Iterator[None]:
             switch.fp32_precision = precision
 
 
-def rough_dtype(device: torch.device) -> torch.dtype:
-    """For products that need under three digits. A CPU with bfloat16 does them four times as fast.
+def multiplies_bfloat16(device: torch.device) -> bool:
+    """Some CPUs do so four times as fast as float32. Others would imitate it slowly.
 
-    Other CPUs would imitate it slowly, and older releases of torch cannot tell which this is.
+    Older releases of torch cannot tell which is which.
     """
     capabilities: dict[str, bool] = getattr(torch.cpu, "get_capabilities", dict)()
-    is_fast = device.type == "cpu" and capabilities.get("avx512_bf16")
-    return torch.bfloat16 if is_fast else torch.float32
+    return device.type == "cpu" and capabilities.get("avx512_bf16", False)

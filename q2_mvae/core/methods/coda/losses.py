@@ -30,13 +30,14 @@ class Target:
 
 def _squared(r: Tensor, _: Target) -> LossTerms:
     """‖y - c‖²"""
-    return LossTerms(_dots(r, r), -2 * r, torch.full_like(r, 2))
+    return LossTerms(_squares(r), -2 * r, torch.full_like(r, 2))
 
 
 def _bregman(r: Tensor, target: Target) -> LossTerms:
     """Σ(eʸ - x̌·y)"""
     excess = r.clamp(max=_MAX_EXPONENT).expm1_().mul_(target.parts)
-    loss, rate = excess.sum(1) - _dots(target.parts, r), excess + target.parts
+    each = torch.addcmul(excess, target.parts, r, value=-1)
+    loss, rate = each.sum(1), torch.add(excess, target.parts, out=each)
     return LossTerms(loss, excess.neg_(), rate)
 
 
@@ -53,9 +54,9 @@ def _surrogate(r: Tensor, target: Target) -> LossTerms:
     )
 
 
-def _dots(left: Tensor, right: Tensor) -> Tensor:
-    """Row by row, in one pass."""
-    return torch.bmm(left[:, None], right[:, None].mT).flatten()
+def _squares(r: Tensor) -> Tensor:
+    sums: Tensor = torch.linalg.vector_norm(r, dim=1) ** 2
+    return sums
 
 
 LOSSES = {"squared": _squared, "bregman": _bregman, "surrogate": _surrogate}
@@ -76,5 +77,5 @@ class Loss(NamedTuple):
         if not self.tether:
             return terms
         stiffness = self.tether * target.mean_part
-        loss = loss + stiffness[:, 0] * _dots(r, r) / 2
+        loss = loss + stiffness[:, 0] * _squares(r) / 2
         return LossTerms(loss, slope.addcmul_(r, stiffness, value=-1), weight.add_(stiffness))

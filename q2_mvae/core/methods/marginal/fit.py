@@ -68,7 +68,7 @@ class MarginalFit:
         if monitor.stage:
             together = len(monitor.trace) < self._epochs_with_one_noise
             posterior.features.mean[:, 0] += posterior.noise.step(features, table, length, together)
-        if len(monitor.trace) <= self._epochs_with_one_noise:
+        if len(monitor.trace) <= max(self._epochs_with_one_noise, 1):
             # Nothing settles until each σ² has moved, whose cost then enters and hides any gain.
             monitor.next_stage()
 

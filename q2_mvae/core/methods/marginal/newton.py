@@ -23,6 +23,7 @@ from .entries import Entries, Terms
 
 _VARIANCE_GROUPS = 17  # the intercept and 16 axes each have their own
 _SOLVED = 1e-5  # of the first squared residual. Long runs of conjugate gradients end there.
+_MOST_CANCELLING = 8  # a rough sum may be this many times what is left of it after centring
 _TRUST = 2.0  # a step moves θ by at most this, as a root mean square over the row
 
 
@@ -73,8 +74,8 @@ def newton_step(
 ) -> Step:
     """`row_sums` is given each block's terms, and an array of their shape to work in.
 
-    The curvature only steers, so its products are rough. Unless `exact`, so are the gradient's,
-    which moves a coefficient by a small part of its standard deviation.
+    The curvature's products are rough, which leaves the variances right to a few percent. Unless
+    `exact`, so are the gradient's, which moves a coefficient by a small part of its SD.
     """
     compute = blocks.compute
     design = _Design(regression, blocks, for_gradient=torch.float32 if exact else blocks.rough)
@@ -88,12 +89,14 @@ def newton_step(
         own, precision = regression.coefficients[block.rows], prior_precision[block.rows]
         rough = _roughened(terms, blocks)
         gradient, from_uncertainty = design.for_gradient(terms if exact else rough)
-        hessian = _Hessian(design, rough.weight, from_uncertainty + precision, scratch=rough.slope)
+        ridge = from_uncertainty + precision
+        moments = design.moments(rough.weight, terms.weight, ridge)
+        hessian = _Hessian(design, rough, moments, ridge)
         gradient -= from_uncertainty * own + precision * (own - prior_mean[block.rows])
         return Step(
             change=_conjugate_gradients(hessian, gradient, cg_steps),
             variance=hessian.variance,
-            dof=(1 - hessian.ridge * hessian.variance).sum(1),
+            dof=(1 - ridge * hessian.variance).sum(1),
             design_dof=(from_uncertainty * own**2).sum(1),
             total_weight=hessian.total_weight,
             sums=sums,
@@ -118,8 +121,9 @@ class _Design:
         self._columns = regression.right[: self._size]
         pooled, self._unpool = self._pool(regression.design_variance)
         self._for_slope, self._pooled = self._columns.to(for_gradient), pooled.to(for_gradient)
-        self._with_squares = torch.cat([self._columns, self._columns**2]).to(blocks.rough)
-        self.rough = self._with_squares[: self._size]
+        self._with_squares = torch.cat([self._columns, self._columns**2])
+        self._rough_with_squares = self._with_squares.to(blocks.rough)
+        self.rough = self._rough_with_squares[: self._size]
 
     def sums(self, entries: Tensor, columns: Tensor) -> Tensor:
         return self.total(product(entries, columns).contiguous().float())
@@ -129,9 +133,18 @@ class _Design:
         pooled = self.sums(terms.weight, self._pooled)
         return self.sums(terms.slope, self._for_slope), pooled @ self._unpool
 
-    def moments(self, weight: Tensor) -> tuple[Tensor, ...]:
-        """Σⱼ w times the design, and times its square."""
-        return self.sums(weight, self._with_squares).chunk(2, 1)
+    def moments(self, rough_weight: Tensor, weight: Tensor, ridge: Tensor) -> tuple[Tensor, ...]:
+        """Σⱼ w times the design, and times its square.
+
+        They cancel for a feature that lives in one group of samples, so such rows are done exactly.
+        """
+        sums = self.sums(rough_weight, self._rough_with_squares)
+        first, second = sums.chunk(2, 1)
+        if rough_weight is not weight:
+            left = second + ridge - first**2 / (first[:, :1] + ridge[:, :1])
+            rows = (second > _MOST_CANCELLING * left)[:, 1:].any(1).nonzero()[:, 0]
+            sums[rows] = self.sums(weight.index_select(0, rows), self._with_squares)
+        return first, second
 
     def within_trust(self, change: Tensor) -> Tensor:
         gram = self.total(self._columns @ self._columns.T)
@@ -153,9 +166,12 @@ class _Design:
 class _Hessian:
     """designᵀ·diag(w)·design + diag(ridge) for each row of a block. It is never formed."""
 
-    def __init__(self, design: _Design, weight: Tensor, ridge: Tensor, scratch: Tensor) -> None:
-        self._design, self._weight, self._scratch = design, weight, scratch
-        first, second = design.moments(weight)
+    def __init__(
+        self, design: _Design, terms: Terms, moments: tuple[Tensor, ...], ridge: Tensor
+    ) -> None:
+        """It works in the array of the slopes, which must have been used by now."""
+        self._design, self._weight, self._scratch = design, terms.weight, terms.slope
+        first, second = moments
         self.ridge, self.total_weight = ridge, first[:, 0]
         # Under a rare feature's weights the design is far from centred, and steps that ignore
         # this diverge. Centring it on its weighted mean leaves a nearly diagonal Hessian.

@@ -16,8 +16,9 @@ from .entries import NOISE_RANGE, Terms, rounded
 from .newton import Step
 
 _LEAST = 2**-6  # a feature with less would pin an axis to itself
-_START_SPREAD = 0.5  # of log σ² among the features; real tables have 0.1 to 2
-_SPREAD_RANGE = (0.01, 4)
+_START_SPREAD = 0.5  # the variance of log σ² among the features
+# With less, they would all cross the tables' levels at once, and the loss would pause in between.
+_SPREAD_RANGE = (0.05, 4)
 _MAX_STEP = 1.4  # in log σ², so σ at most doubles in an epoch
 _SPREAD_ROUNDS = 3
 _MAX_RATIO = 5  # by which a correction may change a sum. More comes from an outlier.
