@@ -7,14 +7,11 @@ import pytest
 import scipy.sparse as sp
 import torch
 import twins
-from scipy.optimize import minimize
-from scipy.stats import norm
 from studies import CPU
 
 from q2_mvae.core.engine.blocks import Blocks
 from q2_mvae.core.methods.marginal.entries import NOISE_RANGE, Entries, saturated_loss
 from q2_mvae.core.methods.marginal.newton import Gaussian, Regression, newton_step
-from q2_mvae.core.methods.marginal.noise import Noise
 
 NOISES = [NOISE_RANGE[0], 2**-6, 2**-3, 1.0, 2**3.25, NOISE_RANGE[1]]
 ENTRIES = [*product([0, 0.4, 1, 7, 300], [-25.0, -6.0, -1.3, 0.4, 5.0])]
@@ -89,19 +86,3 @@ def test_conjugate_gradients_reach_the_literal_newton_step(rough, exact, slack):
         np.testing.assert_allclose(step.change[row], change, atol=4e-3 * slack)
         given_the_rest = [np.linalg.inv(hessian[np.ix_([0, k], [0, k])])[1, 1] for k in (1, 2, 3)]
         np.testing.assert_allclose(step.variance[row, 1:], given_the_rest, rtol=5e-3 * slack)
-
-
-@pytest.mark.parametrize("spread", [0.08, 2])
-def test_two_steps_near_the_likeliest_spread_of_the_noises(spread):
-    generator = np.random.default_rng(0)
-    information = generator.lognormal(0, 2, 3000)  # most features say little
-    estimates = generator.normal(0.3, np.sqrt(spread + 1 / information))
-
-    def loss(point):
-        return -norm.logpdf(estimates, point[0], np.sqrt(np.exp(point[1]) + 1 / information)).sum()
-
-    noise = Noise(torch.zeros(3000), anchor=torch.zeros(3000))
-    for _ in range(2):
-        slope = (estimates - noise.log_values.numpy()) * information
-        noise._newton_step(CPU.tensor(slope), CPU.tensor(information), length=1)
-    assert noise.spread.item() == pytest.approx(np.exp(minimize(loss, [0, 0]).x[1]), rel=0.2)

@@ -216,9 +216,10 @@ def test_a_large_table_starts_with_room_for_its_many_axes(monkeypatch):
     assert len(at_once.record.trace) < len(grown.record.trace)
 
 
-@pytest.mark.parametrize("name", ["patchy", "moving-pictures", "88-soils"])
-def test_a_fit_stops_near_where_a_long_one_does(name, monkeypatch):
+@pytest.mark.parametrize("name", ["patchy", "moving-pictures", "88-soils", "keyboard"])
+@pytest.mark.parametrize("rank", [3, 10])
+def test_a_fit_stops_near_where_a_long_one_does(name, rank, monkeypatch):
     table = table_of(awkward_counts(name))
-    stopped = fit_table(table, rank=10).model.record.trace[-1]
+    stopped = fit_table(table, rank=rank).model.record.trace[-1]
     monkeypatch.setattr(search, "_TOLERANCE", 1e-5)
-    assert stopped == pytest.approx(fit_table(table, rank=10).model.record.trace[-1], rel=4e-3)
+    assert stopped == pytest.approx(fit_table(table, rank=rank).model.record.trace[-1], rel=4e-3)

@@ -16,12 +16,11 @@ from .entries import NOISE_RANGE, Terms, rounded
 from .newton import Step
 
 _LEAST = 2**-6  # a feature with less would pin an axis to itself
-_START_SPREAD = 0.5  # the variance of log σ² among the features
-# With less, they would all cross the tables' levels at once, and the loss would pause in between.
-_SPREAD_RANGE = (0.05, 4)
-_MAX_STEP = 1.4  # in log σ², so σ at most doubles in an epoch
-_SPREAD_ROUNDS = 3
+_START_SPREAD = 0.5  # of log σ² among the features; real tables have 0.1 to 2
+_SPREAD_RANGE = (0.01, 4)
+_MAX_STEP = 0.7  # in log σ², so σ² at most doubles in an epoch
 _MAX_RATIO = 5  # by which a correction may change a sum. More comes from an outlier.
+_PACE = 0.7  # σ² and the loadings answer each other, and with whole steps they swing for ever
 
 
 class _Sums(NamedTuple):
@@ -89,27 +88,15 @@ class Noise:
         return like_intercept * (before - rounded(self.values))
 
     def _newton_step(self, slope: Tensor, information: Tensor, length: float) -> None:
-        """For the prior's variance, and then for each log σ² and the prior's mean at once."""
-        self._learn_spread(slope + information * self._deviations(), information)
+        """For each log σ² and the prior's mean at once. The prior's variance then follows."""
         variance = 1 / (information + 1 / self.spread)
         alone = (slope - self._deviations() / self.spread) * variance
         follows_mean = variance / self.spread
         of_mean = (alone.mean() / (1 - follows_mean.mean()).clamp(min=1e-6)).clamp(-0.5, 0.5)
-        self._move(length * (alone + follows_mean * of_mean))
+        self._move(length * _PACE * (alone + follows_mean * of_mean))
         squares = self._deviations() ** 2
+        self.spread = (squares + variance).mean().clamp(*_SPREAD_RANGE)
         self.loss = (squares / self.spread + (information * self.spread).log1p()).sum() / 2
-
-    def _learn_spread(self, pull: Tensor, information: Tensor) -> None:
-        """By MacKay's (1992) rule. EM crawls, since most features say little about their σ².
-
-        A feature's own estimate of its deviation is pull / information.
-        """
-        for _ in range(_SPREAD_ROUNDS):
-            variance = 1 / (information + 1 / self.spread)
-            determined = (information * variance).sum().clamp(min=1e-20)
-            mean = (pull * variance).sum() / determined
-            deviations = (pull - information * mean) * variance
-            self.spread = (deviations.square().sum() / determined).clamp(*_SPREAD_RANGE)
 
     def _deviations(self) -> Tensor:
         own = self.log_values - self.anchor

@@ -15,8 +15,8 @@ _SAMPLES_PER_AXIS = 32  # a table with more, and as many features, starts with m
 _GROWTH = 2.2  # reaches the most allowed in one step
 _SPARE_AXES = 2  # this many must fail before we trust that no more are needed
 _GROW_TOLERANCE = 4e-3  # that all axes are real shows early, and that one is not shows late
-_TRIM_TOLERANCE = 1.5e-3
-_TOLERANCE = 3e-4  # with more, the map is still on its way
+_TRIM_TOLERANCE = 1e-3
+_TOLERANCE = 2e-4  # with more, each σ² is still on its way
 
 
 def fit_marginal(job: Job) -> Draft:
