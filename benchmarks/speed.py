@@ -8,13 +8,15 @@ import sys
 import tempfile
 from pathlib import Path
 from statistics import median
+from unittest.mock import patch
 
 import numpy as np
-import qiime2
+import pandas as pd
 import torch
 from qiime2.plugins import mvae
 
 from q2_mvae.core.analysis.recovery import disparity, loading_errors
+from q2_mvae.core.engine import blocks
 from q2_mvae.core.methods import CODA_METHODS
 from q2_mvae.core.settings import Scenario
 from q2_mvae.core.simulation import simulate
@@ -59,12 +61,15 @@ def _beside_rpca(data, compute, name, ours, theirs):
     table = simulated(name).table if name in SCENARIOS else labelled(data, name)[0]
     options = {"n_components": ours, "n_threads": compute.n_threads}
     action = _seconds(3, mvae.actions.fit_vae, _artifact(table), **options)
+    with patch.object(blocks, "multiplies_bfloat16", lambda device: False):
+        plain = _seconds(3, mvae.actions.fit_vae, _artifact(table), **options)
     peer = _seconds(1 if name == "momspi" else 3, peers.rpca, table, theirs)
     return {
         "table": "`{}`, {:,} × {:,}".format(name, *table.counts.shape),
         "`fit-vae`": f"{action:.2f} s",
         "gemelli RPCA": f"{peer:.1f} s",
         "ratio": f"{peer / action:.1f}",
+        "ratio without bfloat16": f"{peer / plain:.1f}",
     }
 
 
@@ -106,14 +111,14 @@ def compendium(_, compute):
         product = _seconds(
             15, torch.mm, torch.randn(n, 128), torch.randn(128, d), out=torch.empty(n, d)
         )
-    frames, reading = timed(lambda: [part.view(qiime2.Metadata) for part in result[2:0:-1]])
+    frames, reading = timed(lambda: [part.view(pd.DataFrame) for part in result[2:0:-1]])
     row = {
         "action": f"{seconds:.1f} s",
         "one product": f"{product:.3f} s",
         "in products": f"{seconds / product:.0f}",
         "reading two outputs back": f"{reading:.1f} s",
     }
-    arrays = (frame.to_dataframe().iloc[:, :128].to_numpy() for frame in frames)
+    arrays = (frame.iloc[:, :128].to_numpy() for frame in frames)
     publish(PAGE, "compendium", [row | _errors(truth, *arrays)])
 
 
@@ -189,6 +194,7 @@ def commands(data, _):
             "`proportionality` of that model, with its table": [
                 *("proportionality", "--i-model", Path(scratch, "5/model.qza"), "--i-table", wide)
             ],
+            "the same, without it": ["proportionality", "--i-model", Path(scratch, "5/model.qza")],
         }
         rows = []
         for number, (name, arguments) in enumerate(runs.items()):
