@@ -204,12 +204,9 @@ def test_every_action_takes_proportions(total, tmp_path):
         result = actions_of("mvae")["explore"](shares, make.metadata(), min_sample_reads=500)
     assert "depth was inferred" in make.verdict(result.summary, tmp_path)
     for placed in (result, run("project", fit().model, shares)):
-        found, expected = axes(placed.coordinates), axes(fit().coordinates)
-        if placed is result:  # a new fit may mirror PC1, whose loadings here have no longer tail
-            found["PC1"] *= np.sign(found["PC1"] @ expected["PC1"])
         # A sample of a single feature cannot show its depth, and one here is that.
-        errors = (found - expected).abs().max(axis=1)
-        assert errors.nlargest(2).iloc[1] < 0.15 * expected["PC1"].std()
+        errors = (axes(placed.coordinates) - axes(fit().coordinates)).abs().max(axis=1)
+        assert errors.nlargest(2).iloc[1] < 0.15 * axes(fit().coordinates)["PC1"].std()
     assert len(axes(run("fit_coda_pca", shares, min_sample_reads=500).coordinates)) == 60
 
 
